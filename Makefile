@@ -1,0 +1,22 @@
+# Builds the addon. It needs a C++17 compiler and the two header packages in node_modules, and no CUDA toolkit.
+BUILD ?= build
+MODULES ?= node_modules
+OPTIMIZE ?= -O2
+
+SOURCES := $(wildcard native/*.cc native/*/*.cc)
+OBJECTS := $(SOURCES:%.cc=$(BUILD)/%.o)
+
+# Without SWALLOW_UNTHROWABLE, terminating a worker inside a call aborts the process.
+DEFINES := -DNAPI_VERSION=8 -DNAPI_CPP_EXCEPTIONS -DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS
+INCLUDES := -Inative -isystem $(MODULES)/node-addon-api -isystem $(MODULES)/node-api-headers/include
+FLAGS := -std=c++17 $(OPTIMIZE) -fPIC -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Werror
+
+# nodelete: Node would unload the addon with the last worker that used it, under our running threads.
+$(BUILD)/pinring.node: $(OBJECTS)
+	$(CXX) $(FLAGS) -shared -Wl,-z,nodelete $(LDFLAGS) $^ -ldl -o $@.tmp && mv $@.tmp $@
+
+$(BUILD)/%.o: %.cc Makefile
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) $(DEFINES) $(INCLUDES) $(CXXFLAGS) -MMD -MP -c $< -o $@
+
+-include $(OBJECTS:.o=.d)

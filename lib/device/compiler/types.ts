@@ -1,0 +1,34 @@
+/** How a kernel is compiled. */
+export interface CompileOptions {
+  /** Macros, as by `#define NAME value`. */
+  defines?: Readonly<Record<string, string | number | boolean>>;
+  /** Headers that the source may `#include`, by name. */
+  headers?: Readonly<Record<string, string>>;
+  /** Folders to search for other headers. */
+  includePaths?: readonly (string | URL)[];
+  /** Whether `a * b + c` may round once rather than twice on a GPU. Default true; the CPU device never fuses. */
+  fmad?: boolean;
+  /** More options for NVRTC, such as `'--use_fast_math'`. The CPU device ignores them. */
+  nvrtcOptions?: readonly string[];
+}
+
+/** A kernel parameter, as its compiler sees it. For a pointer, `kind` and `bytes` describe what it points to. */
+export interface Parameter {
+  /** `other` is a struct, a vector type or a pointer pointed to; `half` is any 16-bit float. Enums are integers. */
+  kind: 'int' | 'uint' | 'char' | 'bool' | 'float' | 'half' | 'void' | 'other';
+  bytes: number;
+  alignment: number;
+  pointer: boolean;
+  /** A pointer to const: the kernel only reads the array. */
+  constant: boolean;
+}
+
+/** What a device is told to load. */
+export interface Compiled {
+  image: Uint8Array;
+  entry: string;
+  parameters: Parameter[];
+}
+
+/** What to compile for. `architecture` is 90 for compute capability 9.0. */
+export type Target = { kind: 'cpu' } | { kind: 'cuda'; architecture: number };

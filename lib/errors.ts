@@ -1,0 +1,73 @@
+/** The stable names of what can go wrong. docs/failure.md explains each. */
+export type ErrorCode =
+  | 'DEVICE_UNAVAILABLE'
+  | 'COMPILE_FAILED'
+  | 'OUT_OF_MEMORY'
+  | 'DEVICE_FAULT'
+  | 'DRIVER_ERROR'
+  | 'UNSUPPORTED'
+  | 'JOB_LOAD_FAILED'
+  | 'PRODUCER_FAILED'
+  | 'CONSUMER_FAILED'
+  | 'CHUNK_FAILED'
+  | 'TIMEOUT'
+  | 'SKIPPED'
+  | 'BUSY'
+  | 'QUEUE_FULL'
+  | 'ABORTED'
+  | 'CLOSED'
+  | 'DISPOSED'
+  | 'WOULD_DEADLOCK';
+
+/** What a {@link PinringError} may carry beside its code. */
+export interface ErrorDetails {
+  cause?: unknown;
+  cudaError?: string;
+  task?: unknown;
+  index?: number;
+}
+
+const brand = Symbol.for('pinring.error');
+
+/** Every failure that is not misuse. Misuse is a TypeError or a RangeError. */
+export class PinringError extends Error {
+  /** What went wrong. Codes never change; messages may. */
+  readonly code: ErrorCode;
+  /** CUDA's own name for the error, such as `CUDA_ERROR_ILLEGAL_ADDRESS`. */
+  declare readonly cudaError?: string;
+  /** The task of the chunk that failed. */
+  declare readonly task?: unknown;
+  /** The index of the chunk that failed. */
+  declare readonly index?: number;
+
+  constructor(code: ErrorCode, message: string, details: ErrorDetails = {}) {
+    const { cause, ...rest } = details;
+    super(message, 'cause' in details ? { cause } : undefined);
+    this.code = code;
+    Object.assign(this, rest);
+  }
+
+  // A job and its worker may each hold a copy of the library.
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return typeof value === 'object' && value !== null && brand in value;
+  }
+}
+
+Object.defineProperties(PinringError.prototype, {
+  name: { value: 'PinringError', writable: true, configurable: true },
+  [brand]: { value: true },
+});
+
+/** Whether `error` is a PinringError with this code. */
+export function hasCode(error: unknown, code: ErrorCode): error is PinringError {
+  return error instanceof PinringError && error.code === code;
+}
+
+/** The message of anything that can be thrown. */
+export function messageOf(error: unknown): string {
+  try {
+    return String((error as Error | null)?.message ?? error);
+  } catch {
+    return 'an error that cannot be shown';
+  }
+}
