@@ -1,0 +1,107 @@
+// Builds and runs the programs that the benchmark compares pinring with.
+import { execFile } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, renameSync, statSync } from 'node:fs';
+import { delimiter, join, parse } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { PeerResult } from './peer.ts';
+
+export type { PeerResult };
+export type PeerName = 'limit' | 'textbook' | 'cupy' | 'dataloader' | 'postMessage' | 'piscina' | 'loop';
+
+export interface PeerOptions {
+  bytes: number[];
+  seconds: number;
+  samples: number;
+  /** Fill each chunk by a memory copy. `limit` and `loop` never fill, and their results say so. */
+  fill?: boolean;
+  /** `limit` only: an equal copy out at the same time. */
+  both?: boolean;
+}
+
+type Skipped = { skipped: string };
+type Command = string[];
+
+const SOURCES = fileURLToPath(new URL('.', import.meta.url));
+const BUILT = join(SOURCES, '../../build/peers');
+const BUILD_TIMEOUT_MS = 120_000;
+
+function findProgram(name: string, alsoIn: string[] = []): string | undefined {
+  const folders = [...(process.env.PATH ?? '').split(delimiter).filter(Boolean), ...alsoIn];
+  return folders.map((folder) => join(folder, name)).find((path) => existsSync(path));
+}
+
+function execute([program, ...args]: Command, timeoutMs: number): Promise<string> {
+  return new Promise((resolve, reject) => {
+    execFile(program, args, { timeout: Math.ceil(timeoutMs), killSignal: 'SIGKILL' }, (error, stdout, stderr) => {
+      if (!error) return resolve(stdout);
+      const cause = error.killed ? `was stopped after ${timeoutMs} ms` : `failed (${error.signal ?? error.code})`;
+      reject(new Error(`${[program, ...args].join(' ')} ${cause}\n${stderr}${stdout}`));
+    });
+  });
+}
+
+async function build(source: string, compiler: Command): Promise<Command> {
+  const program = join(BUILT, parse(source).name);
+  const builtMs = statSync(program, { throwIfNoEntry: false })?.mtimeMs ?? -1;
+  const inputs = readdirSync(SOURCES).filter((file) => /\.(h|cc|cu)$|^index\.ts$/.test(file));
+  if (inputs.some((file) => statSync(join(SOURCES, file)).mtimeMs > builtMs)) {
+    mkdirSync(BUILT, { recursive: true });
+    const partial = `${program}.${process.pid}`; // so that an interrupted build never looks fresh
+    await execute([...compiler, '-std=c++17', '-O3', join(SOURCES, source), '-o', partial], BUILD_TIMEOUT_MS);
+    renameSync(partial, program);
+  }
+  return [program];
+}
+
+async function commandFor(name: PeerName): Promise<Command | Skipped> {
+  switch (name) {
+    case 'limit':
+    case 'textbook': {
+      const homes = [process.env.CUDA_HOME, '/usr/local/cuda'].flatMap((home) => (home ? [join(home, 'bin')] : []));
+      const nvcc = findProgram('nvcc', homes);
+      if (!nvcc) return { skipped: 'nvcc is not in PATH, CUDA_HOME or /usr/local/cuda' };
+      // Asked first: without a GPU, -arch=native would build for a default architecture, and that build would be kept.
+      if (!existsSync('/dev/nvidiactl') && !existsSync('/dev/dxg')) return { skipped: 'no NVIDIA GPU' };
+      return build(`${name}.cu`, [nvcc, '-arch=native']);
+    }
+    case 'loop': {
+      const compiler = findProgram('g++') ?? findProgram('c++');
+      return compiler ? build('loop.cc', [compiler, '-pthread']) : { skipped: 'neither g++ nor c++ is in PATH' };
+    }
+    case 'cupy':
+    case 'dataloader': {
+      const python = findProgram('python3');
+      const script = join(SOURCES, name === 'cupy' ? 'cupy_threads.py' : 'dataloader.py');
+      return python ? [python, '-B', script] : { skipped: 'python3 is not in PATH' };
+    }
+    case 'postMessage':
+    case 'piscina':
+      if (!process.versions.bun && !process.features.typescript) {
+        return { skipped: `Node ${process.versions.node} cannot run TypeScript; use Bun or Node 24` };
+      }
+      return [process.execPath, join(SOURCES, 'handoff.ts'), '--peer', name];
+    default:
+      throw new RangeError(`There is no peer named ${name}`);
+  }
+}
+
+/** One result for each size. Rejects if the peer does not build, gets a wrong result or runs out of time. */
+export async function runPeer(name: PeerName, options: PeerOptions): Promise<PeerResult[] | Skipped> {
+  const { bytes, seconds, samples, fill, both } = options;
+  if (both && name !== 'limit') throw new RangeError(`Only the limit can copy both ways; leave out 'both' for ${name}`);
+  const command = await commandFor(name);
+  if ('skipped' in command) return command;
+
+  command.push('--bytes', bytes.join(','), '--seconds', String(seconds), '--samples', String(samples));
+  if (fill) command.push('--fill');
+  if (both) command.push('--both');
+  const output = await execute(command, 1000 * (40 + bytes.length * (15 + 2 * seconds * (samples + 10))));
+
+  // Libraries print lines of their own.
+  const lines = output.split('\n').filter((line) => line.startsWith('{"peer"'));
+  const results = lines.map((line): PeerResult | Skipped => JSON.parse(line));
+  const skip = results.find((result) => 'skipped' in result);
+  if (skip) return { skipped: skip.skipped };
+  if (results.length !== bytes.length) throw new Error(`${name} did not print one result for each size:\n${output}`);
+  return results as PeerResult[];
+}

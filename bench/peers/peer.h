@@ -1,0 +1,102 @@
+// The command line, tuning, sampling and output of the C++ peers. peer.py and peer.ts do the same for theirs.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace peer {
+
+constexpr long kMinChunks = 32;
+
+struct Options {
+  std::vector<std::size_t> bytes;
+  double seconds = 0.1;
+  int samples = 5;
+  bool fill = false, both = false;
+};
+
+struct Setting {
+  std::string name;
+  std::function<double(long chunks)> run;  // returns the seconds that the chunks took, draining included
+};
+
+// Any thread. Runs no destructors, because other threads may still be using what they would free.
+[[noreturn]] inline void fail(const std::string& message) {
+  std::fprintf(stderr, "%s\n", message.c_str());
+  std::_Exit(1);
+}
+
+inline double nowSeconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+inline Options parse(int argc, char** argv) {
+  const char* usage = "usage: --bytes N,N (multiples of 16, up to 1 GiB) [--seconds S] [--samples N] [--fill] [--both]";
+  Options options;
+  for (int i = 1; i < argc; i++) {
+    const std::string flag = argv[i];
+    const bool hasValue = i + 1 < argc;
+    if (flag == "--fill") {
+      options.fill = true;
+    } else if (flag == "--both") {
+      options.both = true;
+    } else if (flag == "--seconds" && hasValue) {
+      options.seconds = std::atof(argv[++i]);
+    } else if (flag == "--samples" && hasValue) {
+      options.samples = std::atoi(argv[++i]);
+    } else if (flag == "--bytes" && hasValue) {
+      std::istringstream list(argv[++i]);
+      for (std::string item; std::getline(list, item, ',');) {
+        const long bytes = std::atol(item.c_str());
+        if (bytes <= 0 || bytes > 1 << 30 || bytes % 16 != 0) fail(usage);
+        options.bytes.push_back(bytes);
+      }
+    } else {
+      fail(usage);
+    }
+  }
+  if (options.bytes.empty() || !(options.seconds > 0) || options.samples < 1) fail(usage);
+  return options;
+}
+
+// Seconds a chunk, from a run of about `seconds`. The shorter runs that find its length also warm it up.
+inline double trial(const Setting& setting, double seconds) {
+  setting.run(kMinChunks);
+  for (long chunks = kMinChunks;;) {
+    const double took = setting.run(chunks);
+    if (took >= seconds * 0.7) return took / chunks;
+    chunks = static_cast<long>(chunks * std::min(seconds / took, 16.0));
+  }
+}
+
+// Tries each setting, samples the best, and returns the line to print.
+inline std::string measure(const char* name, const Options& options, std::size_t bytes,
+                           const std::vector<Setting>& settings) {
+  std::ostringstream line;
+  line << std::boolalpha << R"({"peer":")" << name << R"(","bytes":)" << bytes << R"(,"fill":)" << options.fill;
+  line << R"(,"tried":{)";
+  std::vector<double> tried;
+  for (const Setting& setting : settings) {
+    tried.push_back(trial(setting, options.seconds * 0.4));
+    line << (tried.size() > 1 ? "," : "") << '"' << setting.name << "\":" << tried.back() * 1e6;
+  }
+  const auto fastest = std::min_element(tried.begin(), tried.end());
+  const Setting& best = settings[fastest - tried.begin()];
+  const long chunks = std::max(2 * kMinChunks, static_cast<long>(options.seconds / *fastest));
+  line << R"(},"setting":")" << best.name << R"(","usPerChunk":[)";
+  for (int i = 0; i < options.samples; i++) line << (i ? "," : "") << best.run(chunks) / chunks * 1e6;
+  return line.str() + "]}";
+}
+
+inline void print(const std::string& line) {
+  std::puts(line.c_str());
+  std::fflush(stdout);
+}
+
+}  // namespace peer
