@@ -10,6 +10,8 @@ export interface CompileOptions {
   fmad?: boolean;
   /** More options for NVRTC, such as `'--use_fast_math'`. The CPU device ignores them. */
   nvrtcOptions?: readonly string[];
+  /** For a PTX or cubin file whose entry does not spell out its types: C type names, as `['const float*', 'int']`. */
+  parameters?: readonly string[];
 }
 
 /** A kernel parameter, as its compiler sees it. For a pointer, `kind` and `bytes` describe what it points to. */
@@ -32,3 +34,24 @@ export interface Compiled {
 
 /** What to compile for. `architecture` is 90 for compute capability 9.0. */
 export type Target = { kind: 'cpu' } | { kind: 'cuda'; architecture: number };
+
+/** CUDA C with its options checked: every define is text, and every include path is absolute. */
+export interface Unit {
+  source: string;
+  /** What the compiler's log calls the source. */
+  fileName: string;
+  name: string;
+  options: {
+    defines: Record<string, string>;
+    headers: Record<string, string>;
+    includePaths: string[];
+    fmad: boolean;
+    nvrtcOptions: string[];
+  };
+}
+
+/** A kernel in a PTX or cubin file. */
+export interface Entry {
+  symbol: string;
+  parameterBytes: number[];
+}
