@@ -12,7 +12,7 @@ export function includedFiles({ source, options }: Unit): Map<string, string> | 
   const followed = new Set<string>();
   const pending: { text: string; folders: string[] }[] = [
     { text: source, folders: [] },
-    ...Object.entries(options.headers).map(([name, text]) => ({ text, folders: [dirname(name)] })),
+    ...Object.values(options.headers).map((text) => ({ text, folders: [] })),
   ];
   for (const { text, folders } of pending) {
     for (const [, quoted, angled] of text.replace(/\\\r?\n/g, '').matchAll(directive)) {

@@ -28,6 +28,7 @@ typedef unsigned long long uint64_t, uint_least64_t, uint_fast64_t, uintptr_t, u
 #define LLONG_MIN (-LLONG_MAX - 1)
 #define LLONG_MAX 9223372036854775807LL
 #define ULLONG_MAX 18446744073709551615ULL
+
 #define INT8_MIN SCHAR_MIN
 #define INT8_MAX SCHAR_MAX
 #define UINT8_MAX UCHAR_MAX
@@ -54,6 +55,7 @@ typedef unsigned long long uint64_t, uint_least64_t, uint_fast64_t, uintptr_t, u
 #define UINT16_C(x) x
 #define UINT32_C(x) x##U
 #define UINT64_C(x) x##ULL
+
 #define FLT_RADIX 2
 #define FLT_MANT_DIG 24
 #define FLT_DIG 6
@@ -69,10 +71,16 @@ typedef unsigned long long uint64_t, uint_least64_t, uint_fast64_t, uintptr_t, u
 #define DBL_EPSILON 0x1p-52
 #define DBL_MIN 0x1p-1022
 #define DBL_MAX 0x1.fffffffffffffp1023
-#define INFINITY (__builtin_huge_valf())
-#define NAN (__builtin_nanf(""))
+
+// NVRTC has no built-in for either, and warns of the division. The plus makes a value, so that none takes an address.
+#pragma nv_diag_suppress 39
+constexpr float pinring_infinity = 1.0f / 0.0f, pinring_nan = -(0.0f / 0.0f);
+#pragma nv_diag_default 39
+#define INFINITY (+pinring_infinity)
+#define NAN (+pinring_nan)
 #define HUGE_VALF INFINITY
-#define HUGE_VAL (__builtin_huge_val())
+#define HUGE_VAL ((double)INFINITY)
+
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634
 #define M_LOG10E 0.4342944819032518

@@ -1,5 +1,6 @@
 // Compiles CUDA C for a GPU.
 import { statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { hasCode, PinringError } from '../../errors.ts';
 import { addon } from '../addon.ts';
 import { findCudaHeaders, findNvrtcCopies, nvrtcLibraries, nvrtcNotFound } from '../locate.ts';
@@ -67,6 +68,18 @@ async function choose(architecture: number): Promise<{ path: string; target: str
   );
 }
 
+/** From a header in memory, NVRTC would look for `"other.h"` in the working folder, and not among its neighbours. */
+function resolveIncludes(headers: Record<string, string>): Record<string, string> {
+  const resolved = Object.entries(headers).map(([name, text]) => [
+    name,
+    text.replace(/^([ \t]*#[ \t]*include[ \t]*)"([^"\n]+)"/gm, (_, directive, other) => {
+      const neighbour = join(dirname(name), other);
+      return `${directive}<${Object.hasOwn(headers, neighbour) ? neighbour : other}>`;
+    }),
+  ]);
+  return Object.fromEntries(resolved);
+}
+
 function explain(unit: Unit, log: string): PinringError {
   const header = /(?:cannot|could not) open source file "([^"]+)"/.exec(log)?.[1];
   let remedy = '';
@@ -85,7 +98,7 @@ function explain(unit: Unit, log: string): PinringError {
 export async function compileForGpu(unit: Unit, architecture: number): Promise<Compiled> {
   const { defines, includePaths, fmad, nvrtcOptions } = unit.options;
   const { path, target } = await choose(architecture);
-  const headers = { ...standardHeaders, ...unit.options.headers };
+  const headers = { ...standardHeaders, ...resolveIncludes(unit.options.headers) };
   const given = (flag: string): boolean => nvrtcOptions.some((option) => new RegExp(`^--?${flag}\\b`).test(option));
   const { ok, log, image, loweredNames } = await addon().nvrtcCompile(nvrtcLibraries(path), {
     source: [

@@ -34,7 +34,7 @@ function findEntry(name: string, path: string, entries: Entry[]): Entry {
   const wanted = normalize(name);
   const found = entries.filter((entry) => entry.symbol === name || nameOf(entry) === wanted);
   if (found.length === 1) return found[0];
-  const present = entries.map(nameOf).filter((other) => !other.startsWith('pinring_'));
+  const present = entries.map(nameOf).filter((other) => !other.includes('pinring_tag'));
   throw new PinringError(
     'COMPILE_FAILED',
     found.length > 1

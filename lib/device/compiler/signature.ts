@@ -51,7 +51,7 @@ export function referenceRefused(name: string, index: number): PinringError {
 /** If either compiler's first complaint is about the kernel's name, says so plainly. */
 export function explainName({ name, fileName }: Unit, log: string): PinringError | undefined {
   const first = log.split('\n').find((line) => /[:)] (\w+ )?error\b/.test(line));
-  if (!first?.includes(NAME_FILE)) return undefined;
+  if (!first || !(first.includes(NAME_FILE) || first.includes('non-__global__ function'))) return undefined;
   const unknown = /is undefined|has no member|not (been )?declared|undeclared|not a member|no member|must be a class/;
   const remedy = unknown.test(first)
     ? 'Check the spelling, and include its namespace.'
