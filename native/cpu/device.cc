@@ -1,0 +1,330 @@
+#include "cpu/device.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+
+#include "cpu/kernel.h"
+#include "cpu/machine.h"
+#include "cpu/matmul.h"
+
+namespace pinring::cpu {
+namespace {
+
+struct Event {
+  explicit Event(bool isTimed) : timed(isTimed) {}
+
+  const bool timed;
+  std::mutex mutex;
+  Point point;                           // of the latest record
+  std::shared_ptr<std::int64_t> timeNs;  // of the latest record, written before its point is past
+};
+
+Stream& streamOf(StreamHandle handle) { return *reinterpret_cast<Stream*>(handle); }
+Event& eventOf(EventHandle handle) { return *reinterpret_cast<Event*>(handle); }
+void* pointer(Address address) { return reinterpret_cast<void*>(address); }
+
+Point latestRecord(EventHandle handle) {
+  const std::lock_guard lock(eventOf(handle).mutex);
+  return eventOf(handle).point;
+}
+
+std::int64_t timeNsOf(EventHandle handle) {
+  Event& event = eventOf(handle);
+  const std::lock_guard lock(event.mutex);
+  if (!event.timeNs) throw Error(code::kDriver, "An event is untimed or unrecorded.", "CUDA_ERROR_INVALID_HANDLE");
+  if (!event.point.isPast()) throw Error(code::kDriver, "An event has not happened yet.", "CUDA_ERROR_NOT_READY");
+  return *event.timeNs;
+}
+
+void require(bool condition, const char* message) {
+  if (!condition) throw Error(code::kDriver, message, "CUDA_ERROR_INVALID_VALUE");
+}
+
+std::size_t bytesOf(std::size_t count, std::size_t elementBytes) {
+  return count > SIZE_MAX / elementBytes ? SIZE_MAX : count * elementBytes;
+}
+
+void fillNow(Address address, std::uint64_t pattern, unsigned elementBytes, std::size_t bytes) {
+  char* start = static_cast<char*>(pointer(address));
+  std::memcpy(start, &pattern, elementBytes);
+  if (std::count(start, start + elementBytes, *start) == elementBytes) {
+    std::memset(start, *start, bytes);
+    return;
+  }
+  for (std::size_t done = elementBytes; done < bytes;) {
+    const std::size_t step = std::min({done, bytes - done, std::size_t{16} << 10});
+    std::memcpy(start + done, start, step);
+    done += step;
+  }
+}
+
+void writeWord(const WordOp& op) {
+  void* word = pointer(op.address);
+  if (op.bytes == 8) return __atomic_store_n(static_cast<std::uint64_t*>(word), op.value, __ATOMIC_SEQ_CST);
+  __atomic_store_n(static_cast<std::uint32_t*>(word), op.value, __ATOMIC_SEQ_CST);
+}
+
+class Device final : public Driver {
+ public:
+  Device(int ordinal, const DeviceInfo& info, Memory& memory, Health& health)
+      : ordinal_(ordinal), info_(info), memory_(memory), health_(health), legacy_(addStream(true)) {}
+
+  Address allocate(std::size_t bytes, StreamHandle stream) override {
+    enter();
+    return memory_.allocate(ordinal_, bytes, stream);
+  }
+
+  void free(Address address, StreamHandle stream) override {
+    enter();
+    memory_.retire(address, stream);
+    try {
+      enqueue(stream, {[this, address] { return memory_.release(address), Outcome(); }});
+    } catch (...) {
+      memory_.restore(address);
+      throw;
+    }
+  }
+
+  void trimMemory(std::size_t) override { enter(); }  // large allocations go back as they are freed
+
+  void registerHost(void* host, std::size_t bytes) override {
+    enter();
+    memory_.registerHost(reinterpret_cast<Address>(host), bytes);
+  }
+
+  void unregisterHost(void* host) override {
+    refuseInHostFunction();
+    memory_.unregisterHost(reinterpret_cast<Address>(host));
+  }
+
+  std::optional<Address> mapHost(const void* host) override {
+    refuseInHostFunction();
+    const auto address = reinterpret_cast<Address>(host);
+    return memory_.isRegistered(address) ? std::optional(address) : std::nullopt;
+  }
+
+  // A priority is only a hint, and a thread cannot raise its own without privileges.
+  StreamHandle createStream(Priority, bool blocking) override {
+    enter();
+    return addStream(blocking);
+  }
+
+  void destroyStream(StreamHandle stream) override {
+    refuseInHostFunction();
+    const std::lock_guard lock(mutex_);
+    if (stream == legacy_ || streams_.count(stream) == 0) {
+      throw Error(code::kDriver, "Only a created stream can be destroyed.", "CUDA_ERROR_INVALID_HANDLE");
+    }
+    streamOf(stream).close();
+    streams_.erase(stream);
+  }
+
+  StreamHandle legacyStream() override {
+    refuseInHostFunction();
+    return legacy_;
+  }
+
+  bool isIdle(StreamHandle stream) override {
+    refuseInHostFunction();
+    const bool idle = streamOf(stream).isIdle();
+    health_.throwIfFaulted();  // afterwards, since a fault makes streams idle
+    return idle;
+  }
+
+  EventHandle createEvent(bool timed) override {
+    enter();
+    return reinterpret_cast<EventHandle>(new Event(timed));
+  }
+
+  void destroyEvent(EventHandle event) override {
+    refuseInHostFunction();
+    delete &eventOf(event);
+  }
+
+  void record(EventHandle handle, StreamHandle stream) override {
+    enter();
+    Event& event = eventOf(handle);
+    const auto timeNs = event.timed ? std::make_shared<std::int64_t>() : nullptr;
+    Operation stamp;
+    if (timeNs) stamp.run = [timeNs] { return *timeNs = nowNs(), Outcome(); };
+    const std::lock_guard lock(event.mutex);
+    const std::uint64_t count = enqueue(stream, std::move(stamp));
+    event.point = {streamOf(stream).shared_from_this(), count};
+    event.timeNs = timeNs;
+  }
+
+  void wait(EventHandle event, StreamHandle stream) override {
+    enter();
+    Operation operation;
+    if (Point point = latestRecord(event); !point.isPast()) operation.after.push_back(std::move(point));
+    enqueue(stream, std::move(operation));
+  }
+
+  bool isDone(EventHandle event) override {
+    refuseInHostFunction();
+    const bool done = latestRecord(event).isPast();
+    health_.throwIfFaulted();
+    return done;
+  }
+
+  double elapsedMs(EventHandle earlier, EventHandle later) override {
+    enter();
+    const std::int64_t elapsedNs = timeNsOf(later) - timeNsOf(earlier);
+    health_.throwIfFaulted();
+    return static_cast<double>(elapsedNs) / 1e6;
+  }
+
+  void copy(Address to, Address from, std::size_t bytes, StreamHandle stream) override {
+    enter();
+    if (bytes == 0) return;
+    memory_.check("The destination of a copy", to, bytes, Memory::kAnyDevice);
+    memory_.check("The source of a copy", from, bytes, Memory::kAnyDevice);
+    enqueue(stream, {[=] { return guarded([&] { std::memmove(pointer(to), pointer(from), bytes); }); }});
+  }
+
+  void fill(Address address, std::uint64_t pattern, unsigned elementBytes, std::size_t count,
+            StreamHandle stream) override {
+    enter();
+    require(elementBytes == 1 || elementBytes == 2 || elementBytes == 4 || elementBytes == 8,
+            "The elements of a fill must have 1, 2, 4 or 8 bytes.");
+    if (count == 0) return;
+    require(address % elementBytes == 0, "A fill must be aligned to its elements.");
+    const std::size_t bytes = bytesOf(count, elementBytes);
+    memory_.check("A fill", address, bytes, ordinal_);
+    enqueue(stream, {[=] { return guarded([&] { fillNow(address, pattern, elementBytes, bytes); }); }});
+  }
+
+  void wordOps(const WordOp* ops, std::size_t count, StreamHandle stream) override {
+    enter();
+    require(count <= kMaxWordOps, "A batch holds at most 255 operations.");
+    std::for_each(ops, ops + count, [this](const WordOp& op) { checkWord(op); });
+    enqueue(stream, {[this, stream, batch = std::vector(ops, ops + count)] { return runWords(batch, stream); }});
+  }
+
+  void hostFunction(void (*function)(void*), void* data, StreamHandle stream) override {
+    enter();
+    enqueue(stream, {[function, data] { return function(data), Outcome(); }});
+  }
+
+  Function load(const std::vector<std::uint8_t>& image, const std::string& entry) override {
+    enterStalling("Loading a kernel");
+    auto kernel = std::make_unique<Kernel>(image, entry);
+    const Function function{reinterpret_cast<FunctionHandle>(kernel.get()), kernel->maxThreads(),
+                            kernel->maxSharedBytes()};
+    const std::lock_guard lock(mutex_);
+    kernels_.push_back(std::move(kernel));
+    return function;
+  }
+
+  void launch(FunctionHandle function, const Shape& shape, const void* arguments, std::size_t bytes,
+              StreamHandle stream) override {
+    enter();
+    auto* kernel = reinterpret_cast<Kernel*>(function);
+    kernel->check(shape, bytes);
+    const auto* begin = static_cast<const char*>(arguments);
+    enqueue(stream, {[this, kernel, shape, copied = std::vector(begin, begin + bytes)] {
+              return kernel->run(shape, copied.data(), health_.halted());
+            }});
+  }
+
+  // A handle has no state but its stream.
+  BlasHandle createBlas(const std::string&, StreamHandle stream) override {
+    enterStalling("Creating a matrix library handle");
+    return reinterpret_cast<BlasHandle>(stream);
+  }
+
+  void destroyBlas(BlasHandle) override { enterStalling("Destroying a matrix library handle"); }
+
+  void matmul(BlasHandle blas, const Matmul& call) override {
+    enter();
+    require(call.m >= 0 && call.n >= 0 && call.k >= 0, "A matrix cannot have a negative size.");
+    require(call.elementBytes == 4 || call.elementBytes == 8, "The elements of a matrix must have 4 or 8 bytes.");
+    const auto check = [&](Address address, std::size_t rows, std::size_t columns) {
+      if (rows && columns) memory_.check("A matrix", address, bytesOf(rows * columns, call.elementBytes), ordinal_);
+    };
+    check(call.a, call.m, call.k);
+    check(call.b, call.k, call.n);
+    check(call.c, call.m, call.n);
+    enqueue(reinterpret_cast<StreamHandle>(blas), {[this, call] { return multiply(call, health_.halted()); }});
+  }
+
+  void flushOutput() override { refuseInHostFunction(); }  // kernels print unbuffered
+
+ private:
+  void enter() const {
+    refuseInHostFunction();
+    health_.throwIfFaulted();
+  }
+
+  void enterStalling(const std::string& action) {
+    enter();
+    const std::lock_guard lock(mutex_);
+    for (const auto& [handle, stream] : streams_) {
+      if (!stream->isParked()) continue;
+      throw Error(code::kDriver, action + " while a stream is parked in a wait on a word would hang a GPU.",
+                  "CUDA_ERROR_NOT_PERMITTED");
+    }
+  }
+
+  StreamHandle addStream(bool blocking) {
+    auto stream = std::make_shared<Stream>(health_, blocking);
+    const auto handle = reinterpret_cast<StreamHandle>(stream.get());
+    const std::lock_guard lock(mutex_);
+    streams_.emplace(handle, std::move(stream));
+    return handle;
+  }
+
+  // Adds the legacy stream's ordering. Returns the stream's count of operations, or 0 if there was nothing to wait for.
+  std::uint64_t enqueue(StreamHandle handle, Operation operation) {
+    Stream& stream = streamOf(handle);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (stream.isBlocking()) {
+      lock.lock();
+      const auto follow = [&](Stream& other) {
+        if (&other != &stream && other.isBlocking() && !other.isIdle()) operation.after.push_back(other.end());
+      };
+      follow(streamOf(legacy_));
+      if (handle == legacy_) {
+        for (const auto& entry : streams_) follow(*entry.second);
+      }
+    }
+    if (!operation.run && operation.after.empty() && stream.isIdle()) return 0;
+    return stream.enqueue(std::move(operation));
+  }
+
+  void checkWord(const WordOp& op) {
+    require((op.bytes == 4 || op.bytes == 8) && op.address % op.bytes == 0, "A word must be 4 or 8 aligned bytes.");
+    if ((op.bytes == 8 && !info_.waitValue64) || (op.compare == Compare::kNor && !info_.waitValueNor)) {
+      throw Error(code::kUnsupported, "This device has no 64-bit words and no 'nor' waits.",
+                  "CUDA_ERROR_NOT_SUPPORTED");
+    }
+    memory_.check("A word", op.address, op.bytes, ordinal_);
+  }
+
+  Outcome runWords(const std::vector<WordOp>& ops, StreamHandle stream) {
+    for (const WordOp& op : ops) {
+      if (health_.halted()) break;
+      if (Outcome fault = op.compare ? streamOf(stream).waitForWord(op) : guarded([&] { writeWord(op); })) return fault;
+    }
+    return {};
+  }
+
+  const int ordinal_;
+  const DeviceInfo info_;
+  Memory& memory_;
+  Health& health_;
+
+  std::mutex mutex_;  // also makes one order of all that is given to blocking streams
+  std::unordered_map<StreamHandle, std::shared_ptr<Stream>> streams_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;
+  const StreamHandle legacy_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> openDevice(int ordinal, const DeviceInfo& info, Memory& memory, Health& health) {
+  return std::make_unique<Device>(ordinal, info, memory, health);
+}
+
+}  // namespace pinring::cpu

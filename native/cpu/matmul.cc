@@ -1,0 +1,87 @@
+#include "cpu/matmul.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/threads.h"
+
+namespace pinring::cpu {
+namespace {
+
+// One thread computes a tile of c, from panels of a and b that are kDepth deep and packed to fit the cache.
+constexpr std::size_t kTile = 64, kDepth = 128;
+constexpr std::size_t kRows = 4;  // held in registers, two vectors each
+
+template <class T>
+struct Operand {
+  const T* data;
+  std::size_t lines;  // rows of a, or columns of b
+  std::size_t lineStride, depthStride;
+
+  // Lines past the edge are zero, so that the inner loop has no edge.
+  void pack(T (&panel)[kDepth][kTile], std::size_t firstLine, std::size_t firstDepth, std::size_t depth) const {
+    const std::size_t count = std::min(kTile, lines - firstLine);
+    for (std::size_t d = 0; d < depth; ++d) {
+      const T* from = data + firstLine * lineStride + (firstDepth + d) * depthStride;
+      for (std::size_t line = 0; line < count; ++line) panel[d][line] = from[line * lineStride];
+      std::fill(panel[d] + count, panel[d] + kTile, T{});
+    }
+  }
+};
+
+template <class T>
+void accumulate(T (&c)[kTile][kTile], const T (&a)[kDepth][kTile], const T (&b)[kDepth][kTile], std::size_t rows,
+                std::size_t columns, std::size_t depth) {
+  typedef T Vector __attribute__((vector_size(16), may_alias));
+  for (std::size_t column = 0; column < columns; column += 2 * sizeof(Vector) / sizeof(T)) {
+    for (std::size_t row = 0; row < rows; row += kRows) {
+      Vector sums[kRows][2];
+#pragma GCC unroll 4
+      for (std::size_t r = 0; r < kRows; ++r) std::memcpy(sums[r], &c[row + r][column], sizeof sums[r]);
+      for (std::size_t d = 0; d < depth; ++d) {
+        const auto* right = reinterpret_cast<const Vector*>(&b[d][column]);
+#pragma GCC unroll 4
+        for (std::size_t r = 0; r < kRows; ++r) {
+          sums[r][0] += a[d][row + r] * right[0];
+          sums[r][1] += a[d][row + r] * right[1];
+        }
+      }
+#pragma GCC unroll 4
+      for (std::size_t r = 0; r < kRows; ++r) std::memcpy(&c[row + r][column], sums[r], sizeof sums[r]);
+    }
+  }
+}
+
+template <class T>
+void multiplyTile(const Matmul& call, std::size_t row, std::size_t column) {
+  const std::size_t m = call.m, n = call.n, k = call.k;
+  const Operand<T> a{reinterpret_cast<const T*>(call.a), m, call.transposeA ? 1 : k, call.transposeA ? m : 1};
+  const Operand<T> b{reinterpret_cast<const T*>(call.b), n, call.transposeB ? k : 1, call.transposeB ? 1 : n};
+  const std::size_t rows = std::min(kTile, m - row), columns = std::min(kTile, n - column);
+  alignas(64) T left[kDepth][kTile], right[kDepth][kTile], tile[kTile][kTile] = {};
+  for (std::size_t first = 0; first < k; first += kDepth) {
+    const std::size_t depth = std::min(kDepth, k - first);
+    a.pack(left, row, first, depth);
+    b.pack(right, column, first, depth);
+    accumulate(tile, left, right, rows, columns, depth);
+  }
+  for (std::size_t r = 0; r < rows; ++r) {
+    std::memcpy(reinterpret_cast<T*>(call.c) + (row + r) * n + column, tile[r], columns * sizeof(T));
+  }
+}
+
+}  // namespace
+
+Outcome multiply(const Matmul& call, const std::atomic<bool>& halted) {
+  const std::size_t down = (call.m + kTile - 1) / kTile, across = (call.n + kTile - 1) / kTile;
+  const auto runTile = call.elementBytes == 4 ? multiplyTile<float> : multiplyTile<double>;
+  const auto runTiles = [&](std::uint64_t begin, std::uint64_t end) {
+    return guarded([&] {
+      for (std::uint64_t tile = begin; tile < end; ++tile) runTile(call, tile / across * kTile, tile % across * kTile);
+    });
+  };
+  const double tileNs = kTile * kTile * (call.k + 1.0) / 8;
+  return spread(down * across, tileNs, halted, runTiles).outcome;
+}
+
+}  // namespace pinring::cpu

@@ -1,0 +1,64 @@
+// The memory that the CPU devices may touch: their allocations, and the ranges that count as page-locked.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "driver.h"
+
+namespace pinring::cpu {
+
+// Device memory stays apart from malloc's, between guard pages, so that a kernel which overruns an array spoils other
+// arrays or faults, as on a GPU, and leaves the process alone.
+class Heap {
+ public:
+  Address take(std::size_t bytes);  // 0 if the system has none
+  void give(Address, std::size_t bytes);
+
+ private:
+  std::map<std::size_t, std::vector<Address>> spare_;  // small pieces, by size
+};
+
+// Any thread may call any method.
+class Memory {
+ public:
+  static constexpr int kAnyDevice = -1;
+
+  explicit Memory(std::uint64_t deviceBytes) : deviceBytes_(deviceBytes) {}
+
+  Address allocate(int device, std::size_t bytes, StreamHandle);
+  // Freeing has two steps: `retire` when it is asked for, and `release` when the stream gets there. In between, the
+  // memory counts as free for that stream alone. `restore` takes a `retire` back.
+  void retire(Address, StreamHandle);
+  void restore(Address);
+  void release(Address);
+
+  void registerHost(Address, std::size_t bytes);
+  void unregisterHost(Address);
+  bool isRegistered(Address);
+
+  // Throws unless the range lies within one allocation of `device` or one registered range.
+  void check(const char* what, Address, std::size_t bytes, int device);
+
+ private:
+  struct Range {
+    std::size_t bytes;
+    int device;                        // kAnyDevice for a registered range
+    StreamHandle retiredOn = nullptr;  // null while it is live
+  };
+  using Ranges = std::map<Address, Range>;
+
+  Ranges::iterator find(Address);
+  void unretire(Range&);
+
+  const std::uint64_t deviceBytes_;
+  std::mutex mutex_;
+  Heap heap_;
+  Ranges ranges_;
+  std::unordered_map<int, std::uint64_t> usedBytes_;  // by device, retired memory included
+  std::map<std::pair<int, StreamHandle>, std::uint64_t> retiredBytes_;
+};
+
+}  // namespace pinring::cpu
