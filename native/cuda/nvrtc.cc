@@ -105,7 +105,8 @@ Output compile(const std::vector<std::string>& libraries, const Request& request
   const std::unique_ptr<Program, Result (*)(Program*)> owner(&program, api.destroy);
   for (const std::string& name : request.nameExpressions) api.check(api.addName(program, name.c_str()));
 
-  const Result result = api.compile(program, static_cast<int>(request.options.size()), pointers(request.options).data());
+  const std::vector<const char*> options = pointers(request.options);
+  const Result result = api.compile(program, static_cast<int>(options.size()), options.data());
   const std::vector<std::uint8_t> log = api.fetch(program, api.logSize, api.log);
   Output output{result == kSuccess, std::string(log.begin(), std::find(log.begin(), log.end(), 0)), {}, {}};
   // These two are the user's to mend. Any other is the installation's fault.
