@@ -148,11 +148,16 @@ struct Runner {
   using Arguments = Types<typename Stored<Parameters>::Type...>;
 
   static void runBlock(uint3 block, uint3 size, const typename Stored<Parameters>::Type&... arguments) {
+    // The loop counts what most kernels work out, `int i = blockIdx.x * blockDim.x + threadIdx.x`, as a signed number.
+    // The compiler then knows that i does not wrap, splits the loop at `if (i < n)`, and vectorises it.
+    const unsigned first = block.x * size.x;
+    if (first > INT_MAX - pinring_abi::kMaxThreads) return runFarBlock(block, size, arguments...);
+    const int end = int(first) + int(size.x);
     for (unsigned z = 0; z < size.z; ++z) {
       for (unsigned y = 0; y < size.y; ++y) {
-        for (unsigned x = 0; x < size.x; ++x) {
+        for (int i = first; i < end; ++i) {
           // Stated for each thread, so that the compiler sees that a kernel's calls and stores do not change them.
-          threadIdx = {x, y, z};
+          threadIdx = {i - first, y, z};
           blockIdx = block;
           blockDim = size;
           hasLeader = false;
@@ -161,6 +166,24 @@ struct Runner {
         }
       }
     }
+  }
+
+  // For blocks past the range of an int.
+  __attribute__((noinline)) static void runFarBlock(uint3 block, uint3 size,
+                                                    typename Stored<Parameters>::Type... arguments) {
+    blockIdx = block;
+    blockDim = size;
+    hasLeader = false;
+    for (unsigned thread = 0; thread < size.x * size.y * size.z; ++thread) {
+      runOne(thread, arguments...);
+      if (hasLeader) return host->finishBlock();
+    }
+  }
+
+  __attribute__((noinline)) static void runOne(unsigned thread, typename Stored<Parameters>::Type... arguments) {
+    const unsigned row = thread / blockDim.x;
+    threadIdx = {thread % blockDim.x, row % blockDim.y, row / blockDim.y};
+    kernel((Parameters)arguments...);
   }
 
   __attribute__((flatten)) static void runBlocks(const pinring_abi::Launch* launch, uint64_t begin, uint64_t end) {
@@ -184,10 +207,8 @@ struct Runner {
   }
 
   static void runThread(const pinring_abi::Launch* launch, unsigned thread) {
-    const unsigned row = thread / blockDim.x;
-    threadIdx = {thread % blockDim.x, row % blockDim.y, row / blockDim.y};
     unpack(Arguments{}, static_cast<const char*>(launch->arguments), 0,
-           [](const auto&... arguments) { kernel((Parameters)arguments...); });
+           [=](const auto&... arguments) { runOne(thread, arguments...); });
   }
 };
 
