@@ -19,9 +19,9 @@ namespace pinring::cpu {
 namespace {
 
 #ifdef PINRING_SANITIZED
-constexpr bool kHandleSignals = false;  // a sanitizer's own report says more
+constexpr bool kSanitized = true;  // its own report of a bad address says more
 #else
-constexpr bool kHandleSignals = true;
+constexpr bool kSanitized = false;
 #endif
 constexpr std::size_t kSignalStackBytes = 256 << 10;
 
@@ -84,11 +84,11 @@ void onSignal(int number, siginfo_t* info, void* context) {
 
 void install() {
   pthread_key_create(&guardKey, nullptr);
-  if (!kHandleSignals) return;
   struct sigaction action = {};
   action.sa_sigaction = onSignal;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
   for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) {
+    if (kSanitized && number != SIGFPE) continue;
     sigaction(number, nullptr, &earlierActions[number]);
     sigaction(number, &action, nullptr);
   }
@@ -99,7 +99,7 @@ void install() {
 GuardedThread::GuardedThread() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, install);
-  if (!kHandleSignals) return;
+  if (kSanitized) return;
   void* memory = mmap(nullptr, kSignalStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return;  // only a stack overflow needs it
   stack_t stack = {};
