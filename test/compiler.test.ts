@@ -296,7 +296,9 @@ describe.skipIf(!hasGpu || !nvrtc)('on a GPU', () => {
   const onGpu = (body) => task(body, { device: 'cuda:0' });
 
   test.each(['cubin', 'ptx'])('a %s file runs with no NVRTC', async (extension) => {
-    const { architecture } = devices().find((device) => device.id === 'cuda:0');
+    const tooNew = write('new.ptx', '.version 8.0\n.target sm_990\n');
+    const refusal = await failure(onGpu(() => kernel(tooNew, 'k')));
+    const architecture = Number(/this GPU is sm_(\d+)/.exec(refusal.message)[1]);
     // 76 is no architecture, so it gives PTX for sm_75. The version is lowered for drivers older than NVRTC.
     const path = await writeLibrary(extension, gpu(extension === 'ptx' ? 76 : architecture));
     if (extension === 'ptx') writeFileSync(path, readFileSync(path, 'utf8').replace(/\.version \S+/, '.version 8.0'));
