@@ -17,7 +17,8 @@ export type ErrorCode =
   | 'ABORTED'
   | 'CLOSED'
   | 'DISPOSED'
-  | 'WOULD_DEADLOCK';
+  | 'WOULD_DEADLOCK'
+  | 'RING_CORRUPT';
 
 /** What a {@link PinringError} may carry beside its code. */
 export interface ErrorDetails {

@@ -1,0 +1,53 @@
+// Loads the addon, once in each thread and only when it is needed.
+import { writeSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { isMainThread } from 'node:worker_threads';
+import { type ErrorCode, messageOf, PinringError } from '../errors.ts';
+import { shared } from './context.ts';
+import type { Native } from './native.ts';
+
+const state = shared('addon', (): { native?: Native; path?: string } => ({}));
+
+/** Where hot calls leave their numbers for the addon. Shared memory never moves. */
+export const scratch: Float64Array = shared('scratch', () => new Float64Array(new SharedArrayBuffer(256 << 10)));
+
+function makeError(code: string, message: string, cudaError: string): Error {
+  if (code === 'TypeError') return new TypeError(message);
+  if (code === 'RangeError') return new RangeError(message);
+  return new PinringError(code as ErrorCode, message, cudaError ? { cudaError } : {});
+}
+
+function load(): Native {
+  const module = { exports: {} as Native };
+  try {
+    process.dlopen(module, state.path ?? fileURLToPath(new URL('pinring.node', import.meta.url)));
+  } catch (cause) {
+    const message = `pinring's addon did not load (${messageOf(cause)}). Build it with: npm run build`;
+    throw new PinringError('DEVICE_UNAVAILABLE', message, { cause });
+  }
+  const native = module.exports;
+  native.attach(makeError, new Uint8Array(scratch.buffer));
+  // process.exit() runs no clean-up hook, and waits for workers that may be waiting for a device.
+  if (isMainThread) process.on('exit', (status) => native.exiting(Number(status) | 0));
+  return native;
+}
+
+export function addon(): Native {
+  state.native ??= load();
+  return state.native;
+}
+
+/** Tells a worker which addon its parent uses. */
+export function setAddonPath(path: string): void {
+  state.path = path;
+}
+
+/** Writes a line to standard error, once in the life of the process. */
+export function sayOnce(key: string, message: string): void {
+  if (!addon().isFirstTime(key)) return;
+  try {
+    writeSync(2, `pinring: ${message}\n`);
+  } catch {
+    // Standard error is closed or full.
+  }
+}

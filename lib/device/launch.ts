@@ -1,0 +1,202 @@
+// Checks a launch's shape and arguments, and packs them into the scratch for native/bindings/kernels.cc.
+import { checkInteger, checkOptions, isObject, show } from '../check.ts';
+import { bytesOf, checkFits, type ElementType, kindOf, typeOfView, type View } from '../elements.ts';
+import { addon, scratch } from './addon.ts';
+import { checkAlive, DeviceArray } from './array.ts';
+import type { Parameter } from './compiler/types.ts';
+import type { KernelLimits } from './native.ts';
+import type { StreamState } from './scope.ts';
+
+/** A size in one, two or three dimensions. */
+export type Extent = number | readonly number[];
+
+/** `threads` is rounded up to whole blocks, so the kernel must check its index. A launch of 0 does nothing. */
+export type LaunchShape =
+  | { threads: Extent; block?: Extent; sharedBytes?: number }
+  | { grid: Extent; block: Extent; sharedBytes?: number };
+
+/**
+ * For a pointer: a DeviceArray, a pinned typed array, an address from `pointer()`, or null.
+ * For a struct: a view of its bytes.
+ */
+export type KernelArgument = DeviceArray | ArrayBufferView | number | bigint | boolean | null;
+
+const ARGUMENT_BYTES = 4096;
+const argumentBytes = new Uint8Array(scratch.buffer, 0, ARGUMENT_BYTES);
+const values = new DataView(scratch.buffer, 0, ARGUMENT_BYTES);
+// Places in the scratch, after the arguments.
+const STREAM = ARGUMENT_BYTES / 8;
+const [KERNEL, GRID, BLOCK, SHARED, BYTES, POINTER_COUNT, POINTERS] = [1, 2, 5, 8, 9, 10, 11].map((at) => STREAM + at);
+
+const MAX_GRID = [2 ** 31 - 1, 65535, 65535];
+const MAX_BLOCK = [1024, 1024, 64];
+const MAX_THREADS = [2 ** 41, 2 ** 26, 2 ** 22];
+const DEFAULT_BLOCKS: readonly Extent[] = [256, [16, 16], [8, 8, 4]];
+const SHAPE_KEYS = ['threads', 'grid', 'block', 'sharedBytes'];
+
+function packExtent(name: string, extent: unknown, at: number, min: number, max: readonly number[]): void {
+  scratch[at + 1] = scratch[at + 2] = 1;
+  if (!Array.isArray(extent)) {
+    scratch[at] = checkInteger(name, extent, min, max[0]);
+    return;
+  }
+  if (extent.length < 1 || extent.length > 3) throw new RangeError(`${name} takes 1 to 3 numbers, not ${show(extent)}.`);
+  for (let i = 0; i < extent.length; i++) scratch[at + i] = checkInteger(name, extent[i], min, max[i]);
+}
+
+const volume = (at: number): number => scratch[at] * scratch[at + 1] * scratch[at + 2];
+
+function packShape(shape: unknown, limits: KernelLimits): void {
+  if (!isObject(shape) || (shape.threads === undefined) === (shape.grid === undefined)) {
+    throw new TypeError(`A launch begins with { threads } or { grid, block }, not ${show(shape)}.`);
+  }
+  const { threads, grid, block, sharedBytes = 0 } = checkOptions("A launch's shape", shape, SHAPE_KEYS);
+  scratch[SHARED] = checkInteger('sharedBytes', sharedBytes, 0, limits.maxSharedBytes);
+  if (threads === undefined) {
+    packExtent('grid', grid, GRID, 0, MAX_GRID);
+    packExtent('block', block, BLOCK, 1, MAX_BLOCK);
+  } else {
+    packExtent('threads', threads, GRID, 0, MAX_THREADS);
+    packExtent('block', block ?? DEFAULT_BLOCKS[Array.isArray(threads) ? threads.length - 1 : 0], BLOCK, 1, MAX_BLOCK);
+    if (block === undefined && volume(BLOCK) > limits.maxThreadsPerBlock) {
+      packExtent('block', limits.maxThreadsPerBlock, BLOCK, 1, MAX_BLOCK);
+    }
+    for (let i = 0; i < 3; i++) {
+      scratch[GRID + i] = checkInteger('threads / block', Math.ceil(scratch[GRID + i] / scratch[BLOCK + i]), 0, MAX_GRID[i]);
+    }
+  }
+  if (volume(BLOCK) > limits.maxThreadsPerBlock) {
+    throw new RangeError(`block has ${volume(BLOCK)} threads, and this kernel allows ${limits.maxThreadsPerBlock}.`);
+  }
+}
+
+function describe({ kind, bytes, pointer, constant }: Parameter): string {
+  const sized = { int: `int${bytes * 8}_t`, uint: `uint${bytes * 8}_t`, float: bytes === 8 ? 'double' : 'float' };
+  const base = sized[kind as keyof typeof sized] ?? (kind === 'other' ? `a ${bytes}-byte type` : kind);
+  return `${constant ? 'const ' : ''}${base}${pointer ? '*' : ''}`;
+}
+
+function accepts({ kind, bytes }: Parameter, type: ElementType): boolean {
+  if (kind === 'void' || kind === 'other') return true;
+  if (bytes !== type.BYTES_PER_ELEMENT) return false;
+  return kind === 'char' || kindOf(type) === (kind === 'bool' || kind === 'half' ? 'uint' : kind);
+}
+
+/** A parameter with its place in the packed arguments. */
+interface Formal extends Parameter {
+  name: string;
+  at: number;
+  /** The element type that passed last time. */
+  accepted?: ElementType;
+}
+
+function packValue(formal: Formal, value: unknown): void {
+  const { kind, bytes, name, at } = formal;
+  if (kind === 'float') {
+    if (typeof value !== 'number') throw new TypeError(`${name} must be a number, not ${show(value)}.`);
+    if (bytes === 8) values.setFloat64(at, value, true);
+    else values.setFloat32(at, value, true);
+  } else if (kind === 'bool') {
+    if (typeof value !== 'boolean') throw new TypeError(`${name} must be true or false, not ${show(value)}.`);
+    values.setUint8(at, Number(value));
+  } else if (kind === 'other' || kind === 'half') {
+    if (!ArrayBuffer.isView(value) || value.byteLength !== bytes) {
+      throw new TypeError(`${name} must be a typed array or DataView of its ${bytes} bytes, not ${show(value)}.`);
+    }
+    argumentBytes.set(bytesOf(value), at);
+  } else {
+    const whole = checkFits(name, value, kind === 'char' ? (value as number) < 0 : kind === 'int', bytes);
+    if (typeof whole === 'bigint') values.setBigUint64(at, whole, true);
+    else if (bytes === 4) values.setUint32(at, whole, true);
+    else if (bytes === 2) values.setUint16(at, whole, true);
+    else values.setUint8(at, whole);
+  }
+}
+
+function checkPointee(formal: Formal, type: ElementType, byteOffset: number): void {
+  if (type !== formal.accepted && !accepts(formal, type)) {
+    throw new TypeError(`${formal.name} cannot take an array of type ${type.name}.`);
+  }
+  formal.accepted = type;
+  if (formal.alignment > 1 && byteOffset % formal.alignment !== 0) {
+    throw new RangeError(`${formal.name} needs an array that starts at a multiple of ${formal.alignment} bytes.`);
+  }
+}
+
+function pinnedBytes(formal: Formal, value: unknown): Uint8Array {
+  const type = typeOfView(value);
+  const bytes = type && bytesOf(value as View);
+  if (!type || !bytes || !addon().isPinned(bytes)) {
+    const remedy = type ? ' Copy it to the device with array(), or make it with pinned().' : '';
+    throw new TypeError(`${formal.name} must be a DeviceArray, not ${type ? 'pageable memory' : show(value)}.${remedy}`);
+  }
+  checkPointee(formal, type, addon().misalignment(bytes, 256));
+  return bytes;
+}
+
+/** The parameters of one kernel. */
+export class Signature {
+  readonly #name: string;
+  readonly #formals: Formal[] = [];
+  readonly #bytes: number = 0;
+
+  constructor(name: string, parameters: readonly Parameter[]) {
+    this.#name = name;
+    for (const [i, parameter] of parameters.entries()) {
+      const alignment = parameter.pointer ? 8 : parameter.alignment;
+      const at = Math.ceil(this.#bytes / alignment) * alignment;
+      this.#formals.push({ ...parameter, name: `Argument ${i + 1} of ${name} (${describe(parameter)})`, at });
+      this.#bytes = at + (parameter.pointer ? 8 : parameter.bytes);
+    }
+    if (this.#bytes > ARGUMENT_BYTES) {
+      throw new RangeError(`${name} takes ${this.#bytes} bytes of arguments; the limit is ${ARGUMENT_BYTES}. Pass an array.`);
+    }
+  }
+
+  launch(stream: StreamState, kernel: number, limits: KernelLimits, shape: unknown, args: readonly unknown[]): void {
+    const formals = this.#formals;
+    packShape(shape, limits);
+    if (args.length !== formals.length) {
+      const list = formals.map(describe).join(', ');
+      throw new TypeError(`${this.#name} takes ${formals.length} arguments (${list}) after its shape, not ${args.length}.`);
+    }
+    let next = POINTERS;
+    let views: Uint8Array[] | undefined;
+    for (let i = 0; i < formals.length; i++) {
+      const formal = formals[i];
+      const value = args[i];
+      if (!formal.pointer) {
+        packValue(formal, value);
+        continue;
+      }
+      if (value === null || typeof value === 'bigint') {
+        values.setBigUint64(formal.at, checkFits(formal.name, value ?? 0n, false, 8) as bigint, true);
+        continue;
+      }
+      if (value instanceof DeviceArray) {
+        checkPointee(formal, checkAlive(value).type, value.byteOffset);
+        if (value.home !== stream.device) {
+          throw new TypeError(
+            `${formal.name} is on ${value.device}, and the launch is on ${stream.device.id}. ` +
+              'Copy it across with write(), or launch in a task on its device.',
+          );
+        }
+        scratch[next] = value.handle;
+        scratch[next + 1] = value.byteOffset;
+      } else {
+        views = [...(views ?? []), pinnedBytes(formal, value)];
+        scratch[next] = scratch[next + 1] = 0;
+      }
+      scratch[next + 2] = formal.at;
+      scratch[next + 3] = formal.constant ? 0 : 1;
+      next += 4;
+    }
+    if (volume(GRID) === 0) return;
+    scratch[STREAM] = stream.handle;
+    scratch[KERNEL] = kernel;
+    scratch[BYTES] = this.#bytes;
+    scratch[POINTER_COUNT] = (next - POINTERS) / 4;
+    if (views) addon().launch(...views);
+    else addon().launch();
+  }
+}

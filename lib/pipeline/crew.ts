@@ -1,0 +1,213 @@
+// A pipeline's workers: starts them, replaces dead producers, and stops them. For the application's thread.
+import { type Deferred, deferred, within } from '../clock.ts';
+import { addon } from '../device/addon.ts';
+import { hasCode, messageOf, PinringError } from '../errors.ts';
+import { MAX_OWNER } from '../ring/ring.ts';
+import { Member, type MemberEvents } from './member.ts';
+import type { Checked } from './settings.ts';
+import { unpackError } from './wire.ts';
+import type { FromWorker, Role, Span, ToWorker } from './worker/messages.ts';
+
+/** A producer is not replaced after this many deaths in a row that took no task. */
+const MAX_IDLE_DEATHS = 3;
+/** How long workers get to act on their signal after an abort. */
+const ABORT_GRACE_MS = 100;
+/** A thread inside a system call ends only when that returns, and nothing should wait for it. */
+const EXIT_GRACE_MS = 500;
+
+export interface Death {
+  readonly member: Member;
+  readonly cause: unknown;
+  /** It skipped a slot that this failure may concern. */
+  readonly lostSlot: boolean;
+}
+
+export interface CrewEvents {
+  /** The pipeline cannot go on. */
+  fail(error: unknown): void;
+  /** A producer has died or is being ended. Returns whether it held a slot. */
+  producerDied(death: Death): boolean;
+  producerExited(member: Member): void;
+  /** Whether a new producer may take a dead one's place. */
+  mayReplace(): boolean;
+  /** No producer is left. `cause` is why the last one died, if one did. */
+  producersGone(cause: unknown): void;
+  wantTask: MemberEvents['wantTask'];
+  spans(consumer: number, spans: Span[]): void;
+}
+
+type Loaded = Extract<FromWorker, { type: 'loaded' }>;
+type Start = Extract<ToWorker, { type: 'start' }>;
+
+const capitalised = (text: string): string => text[0].toUpperCase() + text.slice(1);
+
+export class Crew {
+  readonly producers: Member[] = [];
+  readonly consumers: Member[] = [];
+  readonly loaded: Deferred<Loaded> = deferred();
+  readonly ready: Deferred<void> = deferred();
+  readonly #settings: Checked;
+  readonly #events: CrewEvents;
+  /** Every member that has not exited, replaced ones too. */
+  readonly #living = new Set<Member>();
+  readonly #idleDeaths: number[] = [];
+  readonly #deaths = new WeakMap<Member, unknown>();
+  #start: Start | undefined;
+  #lastOwner = 0;
+  #lastCause: unknown;
+  #phase: 'opening' | 'open' | 'closing' | 'over' = 'opening';
+
+  constructor(settings: Checked, events: CrewEvents) {
+    this.#settings = settings;
+    this.#events = events;
+  }
+
+  get isOpen(): boolean {
+    return this.#phase !== 'opening';
+  }
+
+  hire(role: Role, count: number): void {
+    for (let index = 0; index < count; index++) this.#spawn(role, index, count);
+  }
+
+  start(message: Start): void {
+    this.#start = message;
+    for (const member of this.#living) member.post(message);
+  }
+
+  /** The producer that fills slots under this name. */
+  owning(owner: number): Member | undefined {
+    return this.producers.find(({ brief }) => brief.owner === owner);
+  }
+
+  /** Why calls to this member fail, if they do. */
+  refusal(member: Member): unknown {
+    return this.#deaths.get(member);
+  }
+
+  /** A producer has produced, so its next death is not one of a loop. */
+  noteWork(index: number): void {
+    this.#idleDeaths[index] = 0;
+  }
+
+  stopProducers(): void {
+    for (const member of this.producers) member.post({ type: 'stop', aborted: false });
+  }
+
+  /** After the ring has closed: resolves to the consumers' values. Producers get `graceMs` to return. */
+  async finish(graceMs: number): Promise<unknown[]> {
+    this.#phase = 'closing';
+    this.stopProducers();
+    const finished = (members: Member[]): Promise<unknown> => Promise.all(members.map((it) => it.finished.promise));
+    const [inTime] = await Promise.all([within(finished(this.producers), graceMs), finished(this.consumers)]);
+    if (!inTime) process.emitWarning(`pinring: a producer was stopped ${graceMs} ms after close(). It should heed its signal.`);
+    return this.consumers.map(({ value }) => value);
+  }
+
+  /** Ends every worker. `reason` rejects the calls to them. */
+  async dismiss(reason: unknown, aborted: boolean): Promise<void> {
+    this.#phase = 'over';
+    const members = [...this.#living];
+    if (aborted) {
+      for (const member of members) member.rejectCalls(reason);
+      const running = members.filter(({ state }) => state === 'running');
+      for (const member of running) member.post({ type: 'stop', aborted });
+      await within(Promise.all(running.map(({ finished }) => finished.promise)), ABORT_GRACE_MS);
+    }
+    for (const member of members) member.terminate(reason);
+    await within(Promise.all(members.map(({ exited }) => exited.promise)), EXIT_GRACE_MS);
+  }
+
+  /** Ends a member that has failed, and replaces it if it is a producer and that can help. */
+  bury(member: Member, cause: unknown, stage = 'job', lostSlot = false): void {
+    if (member.state === 'failed') return;
+    const hadReturned = member.state === 'returned';
+    member.state = 'failed';
+    member.finished.resolve();
+    const error = this.#explain(member, cause, stage);
+    this.#deaths.set(member, error);
+    member.terminate(error);
+    const { role, index, count } = member.brief;
+    if (this.#phase === 'over' || (hadReturned && this.#phase !== 'opening')) return;
+    if (role === 'consumer' || this.#phase === 'opening') {
+      this.#events.fail(error);
+      return;
+    }
+    this.#lastCause = cause;
+    const heldSlot = this.#events.producerDied({ member, cause, lostSlot });
+    this.#idleDeaths[index] = heldSlot ? 0 : (this.#idleDeaths[index] ?? 0) + 1;
+    try {
+      const replace = this.#phase === 'open' && this.#idleDeaths[index] < MAX_IDLE_DEATHS && this.#events.mayReplace();
+      if (replace) this.#spawn(role, index, count);
+    } catch (spawnError) {
+      this.#lastCause = spawnError;
+    }
+    this.#checkProducers();
+  }
+
+  #explain({ name, brief }: Member, cause: unknown, stage: string): unknown {
+    if (hasCode(cause, 'DEVICE_FAULT') || hasCode(cause, 'RING_CORRUPT')) return cause;
+    if (this.#phase === 'opening' && (stage === 'setup' || hasCode(cause, 'WOULD_DEADLOCK'))) return cause;
+    if (stage === 'import') {
+      return new PinringError('JOB_LOAD_FAILED', `The job ${brief.jobUrl.slice(0, 200)} did not load: ${messageOf(cause)}`, { cause });
+    }
+    const code = brief.role === 'producer' ? 'PRODUCER_FAILED' : 'CONSUMER_FAILED';
+    const { cudaError } = cause instanceof PinringError ? cause : { cudaError: undefined };
+    return new PinringError(code, `${capitalised(name)} failed: ${messageOf(cause)}`, { cause, ...(cudaError && { cudaError }) });
+  }
+
+  #spawn(role: Role, index: number, count: number): void {
+    const { job, params, devices } = this.#settings;
+    // A stuck thread keeps its name in the ring, so its successor gets another.
+    const taken = new Set([...this.#living].map(({ brief }) => brief.owner));
+    if (taken.size >= MAX_OWNER) throw new Error('Too many producers are stuck in system calls.');
+    do this.#lastOwner = (this.#lastOwner % MAX_OWNER) + 1;
+    while (taken.has(this.#lastOwner));
+
+    const jobUrl = typeof job === 'string' ? job : 'module';
+    const device = devices[role === 'consumer' ? index : 0];
+    const brief = { role, jobUrl, addonPath: addon().path, params, index, count, owner: this.#lastOwner, device };
+    const member: Member = new Member(job, brief, {
+      message: (message) => this.#hear(member, message),
+      wantTask: this.#events.wantTask,
+      exit: (cause) => {
+        this.#living.delete(member);
+        this.bury(member, cause);
+        if (role === 'producer') this.#events.producerExited(member);
+      },
+    });
+    this.#living.add(member);
+    (role === 'producer' ? this.producers : this.consumers)[index] = member;
+    if (this.#start) member.post(this.#start);
+  }
+
+  #hear(member: Member, message: Exclude<FromWorker, { type: 'wantTask' }>): void {
+    switch (message?.type) {
+      case 'loaded':
+        return this.loaded.resolve(message);
+      case 'spans':
+        return this.#events.spans(member.brief.index, message.spans);
+      case 'failed':
+        return this.bury(member, unpackError(message.error), message.stage, message.lostSlot);
+      case 'ready':
+        if (member.state === 'starting') member.state = 'running';
+        if (this.#phase !== 'opening' || [...this.#living].some(({ state }) => state === 'starting')) return;
+        this.#phase = 'open';
+        this.ready.resolve();
+        return this.#checkProducers();
+      case 'returned':
+        if (member.state === 'starting' && (this.#phase === 'opening' || this.#phase === 'open')) {
+          return this.bury(member, new Error('It returned before it asked for a slot or a chunk.'));
+        }
+        if (member.state !== 'failed') member.state = 'returned';
+        member.value = message.value;
+        member.finished.resolve();
+        if (member.brief.role === 'producer') this.#checkProducers();
+    }
+  }
+
+  #checkProducers(): void {
+    if (this.#phase !== 'open' || this.producers.some(({ state }) => state === 'starting' || state === 'running')) return;
+    this.#events.producersGone(this.#lastCause);
+  }
+}

@@ -1,0 +1,140 @@
+// The application's end of one producer or consumer: a worker thread, or a session on this thread.
+import consumerSource from 'worker:consumer';
+import producerSource from 'worker:producer';
+import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
+import { deferred, turn } from '../clock.ts';
+import { runTask } from '../device/scope.ts';
+import { type Caller, callerOn } from './calls.ts';
+import { ConsumerChunks } from './worker/chunks.ts';
+import type { Brief, FromWorker, Seat, ToWorker } from './worker/messages.ts';
+import { type JobModule, Session } from './worker/session.ts';
+import { ProducerSlots } from './worker/slots.ts';
+
+export interface MemberEvents {
+  message(message: Exclude<FromWorker, { type: 'wantTask' }>): void;
+  /** It can write no more. `cause` says why, if it ended by itself. */
+  exit(cause: unknown): void;
+  /** Hands `send` the task of a slot. `send` throws if that cannot be cloned. */
+  wantTask(slot: number, send: (task: unknown) => void): void;
+}
+
+interface Thread {
+  post(message: ToWorker, transfer?: MessagePort[]): void;
+  terminate(): void;
+}
+
+function startWorker(brief: Brief, events: MemberEvents): Thread {
+  const tasks = brief.role === 'producer' ? new MessageChannel() : undefined;
+  const worker = new Worker(brief.role === 'producer' ? producerSource : consumerSource, {
+    eval: true,
+    name: `pinring ${brief.role} ${brief.index}`,
+    workerData: { ...brief, taskPort: tasks?.port2 },
+    transferList: tasks ? [tasks.port2] : [],
+  });
+  let cause: unknown;
+  worker.on('message', (message: FromWorker) => {
+    if (message?.type !== 'wantTask') events.message(message);
+    else events.wantTask(message.slot, (task) => tasks?.port1.postMessage({ task }));
+  });
+  worker.on('error', (error) => {
+    cause = error;
+  });
+  worker.on('exit', (status) => {
+    tasks?.port1.close();
+    events.exit(cause ?? new Error(`The worker exited with code ${status}.`));
+  });
+  // Last, since adding a listener takes a reference again. Pending work holds its own.
+  worker.unref();
+  return {
+    post: (message, transfer) => worker.postMessage(message, transfer),
+    terminate: () => void worker.terminate(),
+  };
+}
+
+// For tests and debuggers. Nothing can stop the job's own code here, so its end is only the end of its slots or chunks.
+function startHere(job: JobModule, brief: Brief, events: MemberEvents): Thread {
+  let ended = false;
+  const seat: Seat = {
+    brief: { ...brief, params: structuredClone(brief.params) },
+    mayBlock: false,
+    post(message) {
+      const sent = message.type === 'returned' ? structuredClone(message) : message;
+      if (sent.type !== 'wantTask') queueMicrotask(() => ended || events.message(sent));
+    },
+    fetchTask(slot) {
+      let cloned: unknown;
+      events.wantTask(slot, (task) => {
+        cloned = structuredClone(task);
+      });
+      return cloned;
+    },
+  };
+  const session = new Session(seat);
+  const Loop = brief.role === 'producer' ? ProducerSlots : ConsumerChunks;
+  runTask(brief.device, 'normal', () => session.run(async () => job, (context) => new Loop(context), turn));
+  return {
+    post: (message) => session.receive(message),
+    terminate() {
+      session.halt();
+      setImmediate(() => {
+        if (!ended) events.exit(new Error('It was stopped.'));
+        ended = true;
+      });
+    },
+  };
+}
+
+export class Member {
+  readonly brief: Brief;
+  /** Such as "producer 2". */
+  readonly name: string;
+  /** Its function has ended, one way or another. */
+  readonly finished = deferred<void>();
+  readonly exited = deferred<void>();
+  state: 'starting' | 'running' | 'returned' | 'failed' = 'starting';
+  hasExited = false;
+  value: unknown;
+  readonly #thread: Thread;
+  readonly #calls = new Set<(reason: unknown) => void>();
+  #caller: { call: Caller; port: MessagePort } | undefined;
+
+  constructor(job: string | JobModule, brief: Brief, events: MemberEvents) {
+    this.brief = brief;
+    this.name = `${brief.role} ${brief.index}`;
+    const exit = (cause: unknown): void => {
+      this.hasExited = true;
+      this.#caller?.port.close();
+      events.exit(cause);
+      this.finished.resolve();
+      this.exited.resolve();
+    };
+    this.#thread = typeof job === 'string' ? startWorker(brief, { ...events, exit }) : startHere(job, brief, { ...events, exit });
+  }
+
+  post(message: ToWorker): void {
+    if (!this.hasExited) this.#thread.post(message);
+  }
+
+  /** comlink would leave them waiting for ever. */
+  rejectCalls(reason: unknown): void {
+    for (const reject of this.#calls) reject(reason);
+  }
+
+  terminate(reason: unknown): void {
+    this.rejectCalls(reason);
+    if (!this.hasExited) this.#thread.terminate();
+  }
+
+  call(path: string[], args: unknown[] | undefined): Promise<unknown> {
+    if (!this.#caller) {
+      const { port1, port2 } = new MessageChannel();
+      this.#caller = { call: callerOn(port1), port: port1 };
+      this.#thread.post({ type: 'expose', port: port2 }, [port2]);
+    }
+    const { promise, resolve, reject } = deferred<unknown>();
+    this.#calls.add(reject);
+    this.#caller.call(path, args).then(resolve, reject);
+    this.#caller.port.unref();
+    return promise.finally(() => this.#calls.delete(reject));
+  }
+}

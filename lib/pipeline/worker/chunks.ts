@@ -1,0 +1,144 @@
+// A consumer's chunks: when to hand the job the next one, and how to wait for it. For that consumer's thread.
+import { availableParallelism } from 'node:os';
+import { now, turn } from '../../clock.ts';
+import { addon } from '../../device/addon.ts';
+import { joinProfiler } from '../../device/profiler.ts';
+import { synchronize } from '../../device/task.ts';
+import { beforeWait } from '../../device/words.ts';
+import { Word } from '../../ring/layout.ts';
+import { Status, whenRung } from '../../ring/ring.ts';
+import { DeviceChunk } from './chunk.ts';
+import { Flight } from './flight.ts';
+import type { Loop, LoopContext } from './messages.ts';
+
+const TURN_MS = 2;
+/** Sleeping and waking take tens of microseconds, so when chunks are quicker than this the thread spins for as long. */
+const SPIN_MS = availableParallelism() > 2 ? 0.1 : 0;
+/** With `release: 'poll'`, it spins for this long after the last chunk too. */
+const POLL_SPIN_MS = 10 * SPIN_MS;
+const IDLE_MS = 4;
+
+const DONE: IteratorResult<DeviceChunk> = Object.freeze({ value: undefined, done: true });
+
+export class ConsumerChunks implements Loop {
+  readonly #context: LoopContext;
+  readonly #flight: Flight;
+  readonly #profiled: boolean;
+  #current: DeviceChunk | undefined;
+  #asked = false;
+  #sleeping = false;
+  #halted = false;
+  #flushDue = false;
+  #turnedAt = now();
+
+  constructor(context: LoopContext) {
+    this.#context = context;
+    this.#flight = new Flight(context);
+    this.#profiled = joinProfiler(`pinring consumer ${context.seat.brief.index}`);
+    beforeWait.add(this.#flush);
+  }
+
+  /** What the job gets. */
+  readonly forJob = {
+    [Symbol.asyncIterator]: (): AsyncIterator<DeviceChunk> => ({ next: () => this.#next() }),
+  };
+
+  async finish(): Promise<void> {
+    if (!this.isOver()) throw new Error('It returned before the pipeline closed. A consumer must loop over all its chunks.');
+    if (!this.#halted) await synchronize();
+    this.halt();
+  }
+
+  halt(): boolean {
+    this.#halted = true;
+    beforeWait.delete(this.#flush);
+    this.#flight.dispose();
+    return false;
+  }
+
+  isOver(): boolean {
+    return this.#halted || this.#flight.board.ring.read(Word.status) !== Status.open;
+  }
+
+  // When the job awaits or parks its stream in the middle of a batch, the chunks before must not wait with it.
+  readonly #flush = (): void => {
+    this.#flushDue = false;
+    try {
+      this.#flight.flush();
+    } catch (error) {
+      this.#context.fail(error);
+    }
+  };
+
+  #next(): Promise<IteratorResult<DeviceChunk>> {
+    if (this.#sleeping) return Promise.reject(new TypeError('A consumer takes one chunk at a time, in one loop.'));
+    if (this.#halted) return Promise.resolve(DONE);
+    const flight = this.#flight;
+    try {
+      if (this.#current) {
+        DeviceChunk.end(this.#current);
+        this.#current = undefined;
+        if (this.#profiled) addon().popRange();
+      } else if (!this.#asked) {
+        this.#asked = true;
+        this.#context.seat.post({ type: 'ready' });
+      }
+      const turnDue = now() - this.#turnedAt > TURN_MS;
+      if (flight.waiting.length > 0 && !turnDue) {
+        if (!this.#flushDue) setImmediate(this.#flush);
+        this.#flushDue = true;
+        return Promise.resolve(this.#give());
+      }
+      flight.flush();
+      flight.reap();
+      return !turnDue && flight.begin() ? Promise.resolve(this.#give()) : this.#wait();
+    } catch (error) {
+      return Promise.reject(this.#failed(error));
+    }
+  }
+
+  // The chunks in hand are beyond repair, so a job that catches the error must not go on.
+  #failed(error: unknown): unknown {
+    this.#context.fail(error);
+    return error;
+  }
+
+  #give(): IteratorResult<DeviceChunk> {
+    this.#current = new DeviceChunk(this.#flight, this.#flight.waiting.shift() as number);
+    if (this.#profiled) addon().pushRange('enqueue');
+    return { value: this.#current, done: false };
+  }
+
+  async #wait(): Promise<IteratorResult<DeviceChunk>> {
+    const flight = this.#flight;
+    const { ring } = flight.board;
+    const { seat, settings } = this.#context;
+    const bell = ring.bellOf(seat.brief.index);
+    let activeAt = now();
+    let tried: number | undefined;
+    this.#sleeping = true;
+    try {
+      for (;;) {
+        if (now() - this.#turnedAt > TURN_MS) {
+          await turn();
+          this.#turnedAt = now();
+        }
+        const seen = ring.read(bell);
+        if (this.isOver()) return DONE;
+        if (flight.reap()) activeAt = now();
+        if (flight.waiting.length > 0 || (seen !== tried && flight.begin())) return this.#give();
+        tried = seen;
+
+        const quietMs = seat.mayBlock ? now() - activeAt : Infinity;
+        const spinMs = settings.poll ? POLL_SPIN_MS : flight.chunkMs < SPIN_MS ? SPIN_MS : 0;
+        if (quietMs < spinMs) addon().yieldCore();
+        else if (quietMs < IDLE_MS && !flight.isBusy) Atomics.wait(ring.words, bell, seen, TURN_MS);
+        else await whenRung(ring, bell, seen);
+      }
+    } catch (error) {
+      throw this.#failed(error);
+    } finally {
+      this.#sleeping = false;
+    }
+  }
+}

@@ -1,0 +1,79 @@
+#include <set>
+
+#include "bindings/thread.h"
+
+namespace pinring {
+namespace {
+
+Family familyOf(Napi::Value isCuda) { return isCuda.ToBoolean() ? Family::kCuda : Family::kCpu; }
+
+Napi::Value listDevices(Thread& thread, Info info) {
+  auto list = Napi::Array::New(thread.env);
+  for (const DeviceInfo& device : backendOf(familyOf(info[0])).devices()) {
+    auto entry = Napi::Object::New(thread.env);
+    entry.Set("name", device.name);
+    entry.Set("memoryBytes", static_cast<double>(device.memoryBytes));
+    entry.Set("architecture", device.major * 10 + device.minor);
+    entry.Set("multiprocessors", device.multiprocessors);
+    entry.Set("maxSharedBytes", device.maxSharedBytes);
+    entry.Set("waitValue64", device.waitValue64);
+    entry.Set("waitValueNor", device.waitValueNor);
+    list.Set(list.Length(), entry);
+  }
+  return list;
+}
+
+// Starts the driver, and a device if one is named, so that later calls find that done.
+Napi::Value warmUp(Thread& thread, Info info) {
+  Family family = familyOf(info[0]);
+  int ordinal = info[1].As<Napi::Number>().Int32Value();
+  return thread.inBackground([family, ordinal] {
+    if (ordinal < 0) {
+      backendOf(family).devices();
+    } else {
+      Device::open(family, ordinal).checkFault();
+    }
+    return nullptr;
+  });
+}
+
+Napi::Value checkFault(Thread&, Info info) {
+  deviceOf(info[0]).checkFault();
+  return {};
+}
+
+Napi::Value synchronizeDevice(Thread& thread, Info info) {
+  Device& device = deviceOf(info[0]);
+  device.checkFault();
+  return thread.whenDone(device.markAll());
+}
+
+Napi::Value flushOutput(Thread& thread, Info info) {
+  Device& device = deviceOf(info[0]);
+  if (!device.hasPrinted) return {};
+  return thread.inBackground([&device] {
+    device.flushOutput();
+    return nullptr;
+  });
+}
+
+Napi::Value isFirstTime(Thread& thread, Info info) {
+  static auto& mutex = *new std::mutex;
+  static auto& seen = *new std::set<std::string>;
+  std::string key = stringOf(info[0]);
+  std::lock_guard lock(mutex);
+  return Napi::Boolean::New(thread.env, seen.insert(key).second);
+}
+
+}  // namespace
+
+void defineDevices(Napi::Object exports) {
+  define(exports, "listDevices", listDevices);
+  define(exports, "warmUp", warmUp);
+  define(exports, "checkFault", checkFault);
+  define(exports, "synchronizeDevice", synchronizeDevice);
+  define(exports, "flushOutput", flushOutput);
+  define(exports, "isFirstTime", isFirstTime);
+}
+
+}  // namespace pinring

@@ -1,0 +1,113 @@
+#include "bindings/thread.h"
+#include "core/words.h"
+
+namespace pinring {
+namespace {
+
+Napi::Value takeStream(Thread& thread, Info info) {
+  Device& device = deviceOf(info[0]);
+  device.checkFault();
+  auto lease = device.streams.take(static_cast<Priority>(sizeOf(info[1]) % 3), info[2].ToBoolean());
+  Stream* stream = lease.get();
+  stream->tracked = info[3].ToBoolean();
+  return thread.streams.add(thread.env, {stream, std::move(lease)});
+}
+
+Napi::Value legacyStream(Thread& thread, Info info) {
+  return thread.streams.add(thread.env, {&deviceOf(info[0]).streams.legacy(), nullptr});
+}
+
+Napi::Value streamNumber(Thread& thread, Info info) {
+  Stream& stream = streamOf(thread, sizeOf(info[0]));
+  return Napi::Number::New(thread.env, stream.id);
+}
+
+Napi::Value releaseStream(Thread& thread, Info info) {
+  thread.streams.items.erase(sizeOf(info[0]));
+  return {};
+}
+
+Napi::Value synchronizeStream(Thread& thread, Info info) {
+  return thread.whenDone({streamOf(thread, sizeOf(info[0])).mark()});
+}
+
+Napi::Value record(Thread& thread, Info info) {
+  return thread.events.add(thread.env, streamOf(thread, sizeOf(info[0])).mark(true));
+}
+
+Napi::Value waitEvent(Thread& thread, Info info) {
+  streamOf(thread, sizeOf(info[0])).wait(thread.events.at(sizeOf(info[1])));
+  return {};
+}
+
+Napi::Value synchronizeEvent(Thread& thread, Info info) { return thread.whenDone({thread.events.at(sizeOf(info[0]))}); }
+
+Napi::Value isEventDone(Thread& thread, Info info) {
+  return Napi::Boolean::New(thread.env, thread.events.at(sizeOf(info[0]))->isDone());
+}
+
+Napi::Value elapsedMs(Thread& thread, Info info) {
+  MarkPtr earlier = thread.events.at(sizeOf(info[0])), later = thread.events.at(sizeOf(info[1]));
+  return Napi::Number::New(thread.env, later->stream.device.driver().elapsedMs(earlier->event(), later->event()));
+}
+
+Napi::Value releaseEvent(Thread& thread, Info info) {
+  thread.events.items.erase(sizeOf(info[0]));
+  return {};
+}
+
+// Takes the words' memory, and five numbers for each operation: which memory, offset, bytes, compare and value.
+Napi::Value wordOps(Thread& thread, Info info) {
+  constexpr std::uint64_t kWrite = 4;
+  Stream& stream = streamOf(thread, sizeOf(info[0]));
+  auto targets = info[1].As<Napi::Array>();
+  Bytes packed = bytesOf(info[2]);
+
+  struct Target {
+    Place place;
+    Address address;
+    std::uint8_t* host;
+  };
+  std::vector<Target> resolved;
+  Ordered ordered(stream);
+  for (std::uint32_t i = 0; i < targets.Length(); i++) {
+    auto place = placeOf(thread, targets.Get(i), 0, 0);
+    if (!place) throw Error(code::kType, "A word is in pageable memory. Make it with pinned(), or pin() its buffer.");
+    auto* pinned = dynamic_cast<HostMemory*>(place->memory.get());
+    resolved.push_back({*place, place->memory->addressOn(stream.device), pinned ? pinned->host : nullptr});
+    ordered.use(place->memory, Access::kWord);
+  }
+
+  std::vector<Word> words;
+  auto* numbers = reinterpret_cast<const std::uint64_t*>(packed.data);
+  for (std::size_t left = packed.size / 40; left > 0; left--, numbers += 5) {
+    const Target& target = resolved.at(numbers[0]);
+    std::size_t offset = target.place.offset + numbers[1];
+    unsigned bytes = numbers[2] == 8 ? 8 : 4;
+    if (offset + bytes > target.place.memory->bytes) throw Error(code::kRange, "A word lies outside its array.");
+    if ((target.address + offset) % bytes) throw Error(code::kRange, "A word is misaligned: it must lie at a multiple of its size.");
+    auto compare = numbers[3] < kWrite ? std::optional(static_cast<Compare>(numbers[3])) : std::nullopt;
+    words.push_back({{target.address + offset, numbers[4], bytes, compare}, target.host ? target.host + offset : nullptr});
+  }
+  ordered.run([&] { enqueueWords(stream, words, thread.owner); });
+  return {};
+}
+
+}  // namespace
+
+void defineStreams(Napi::Object exports) {
+  define(exports, "takeStream", takeStream);
+  define(exports, "legacyStream", legacyStream);
+  define(exports, "streamNumber", streamNumber);
+  define(exports, "releaseStream", releaseStream);
+  define(exports, "synchronizeStream", synchronizeStream);
+  define(exports, "record", record);
+  define(exports, "waitEvent", waitEvent);
+  define(exports, "synchronizeEvent", synchronizeEvent);
+  define(exports, "isEventDone", isEventDone);
+  define(exports, "elapsedMs", elapsedMs);
+  define(exports, "releaseEvent", releaseEvent);
+  define(exports, "wordOps", wordOps);
+}
+
+}  // namespace pinring

@@ -1,0 +1,133 @@
+#include "core/device.h"
+
+#include <algorithm>
+#include <list>
+
+#include "core/exit.h"
+
+namespace pinring {
+namespace {
+
+constexpr std::size_t kMaxSpareEvents = 4096;
+
+struct Registry {
+  std::mutex opening[2], mutex;
+  std::vector<Device*> devices;
+}& registry = *new Registry;
+
+Device* findOpen(Family family, int ordinal) {
+  for (Device* device : Device::allOpen()) {
+    if (device->family == family && device->ordinal == ordinal) return device;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Backend& backendOf(Family family) { return family == Family::kCuda ? cudaBackend() : cpuBackend(); }
+
+Device::Device(Family of, int number, DeviceInfo described)
+    : driver_(backendOf(of).open(number)),
+      service_(driver_->createStream(Priority::kHigh, false)),
+      family(of),
+      ordinal(number),
+      info(std::move(described)),
+      streams(*this),
+      staging(*this) {}
+
+Device& Device::open(Family family, int ordinal) {
+  if (Device* device = findOpen(family, ordinal)) return *device;
+  std::lock_guard opening(registry.opening[static_cast<int>(family)]);
+  if (Device* device = findOpen(family, ordinal)) return *device;
+  auto list = backendOf(family).devices();
+  if (ordinal < 0 || ordinal >= static_cast<int>(list.size())) throw Error(code::kUnavailable, "No such device.");
+  auto* device = new Device(family, ordinal, list[ordinal]);
+  hookExit();
+  std::lock_guard lock(registry.mutex);
+  registry.devices.push_back(device);
+  return *device;
+}
+
+std::vector<Device*> Device::allOpen() {
+  std::lock_guard lock(registry.mutex);
+  return registry.devices;
+}
+
+bool Device::hasFaulted() noexcept {
+  try {
+    checkFault();
+    return false;
+  } catch (const Error& error) {
+    return error.is(code::kFault);
+  }
+}
+
+EventHandle Device::takeEvent(bool timed) {
+  std::unique_lock lock(eventMutex_);
+  auto& spare = events_[timed];
+  if (spare.empty()) {
+    lock.unlock();
+    return driver_->createEvent(timed);
+  }
+  EventHandle event = spare.back();
+  spare.pop_back();
+  return event;
+}
+
+void Device::returnEvent(EventHandle event, bool timed) noexcept {
+  std::lock_guard lock(eventMutex_);
+  try {
+    if (events_[timed].size() >= kMaxSpareEvents) return driver_->destroyEvent(event);
+  } catch (const Error&) {
+    // Kept as one more spare.
+  }
+  events_[timed].push_back(event);
+}
+
+std::vector<MarkPtr> Device::markAll() {
+  std::vector<MarkPtr> marks;
+  for (Stream* stream : streams.inUse()) {
+    if (!stream->isIdle() || stream->failure()) marks.push_back(stream->mark());
+  }
+  return marks;
+}
+
+void Device::flushOutput() {
+  auto reservation = parking.tryReserve();
+  if (!reservation) return;
+  // Cleared only if nothing that may print is still running.
+  auto busy = streams.inUse();
+  hasPrinted = false;
+  if (!std::all_of(busy.begin(), busy.end(), [](Stream* stream) { return stream->isIdle(); })) hasPrinted = true;
+  Gate::Shut shut(gate);
+  driver_->flushOutput();
+}
+
+void whenUnparked(std::vector<Device*> devices, std::function<void()> chore) {
+  std::optional<std::vector<MarkPtr>> queued;
+  watch([devices = std::move(devices), chore = std::move(chore), queued]() mutable {
+    try {
+      if (!queued) {
+        queued.emplace();
+        for (Device* device : devices) {
+          for (auto& mark : device->markAll()) queued->push_back(mark);
+        }
+      }
+      if (!std::all_of(queued->begin(), queued->end(), [](auto& mark) { return mark->isSettled(); })) return false;
+      std::vector<Parking::Reservation> reservations;
+      for (Device* device : devices) {
+        if (!reservations.emplace_back(device->parking.tryReserve())) return false;
+      }
+      spawn("pinring chore", [devices, chore, reservations] {
+        std::list<Gate::Shut> shut;
+        for (Device* device : devices) shut.emplace_back(device->gate);
+        chore();
+      });
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  });
+}
+
+}  // namespace pinring

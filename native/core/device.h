@@ -1,0 +1,59 @@
+#pragma once
+
+#include "core/parking.h"
+#include "core/staging.h"
+#include "core/stream_pool.h"
+#include "core/threads.h"
+
+namespace pinring {
+
+enum class Family { kCpu, kCuda };
+
+Backend& backendOf(Family);
+
+// An open device, shared by all threads until the process ends.
+class Device {
+  const std::unique_ptr<Driver> driver_;
+  const StreamHandle service_;
+  std::mutex eventMutex_;
+  std::vector<EventHandle> events_[2];
+
+ public:
+  // Slow the first time.
+  static Device& open(Family, int ordinal);
+  static std::vector<Device*> allOpen();
+
+  const Family family;
+  const int ordinal;
+  const DeviceInfo info;
+  Gate gate;
+  Parking parking;
+  StreamPool streams;
+  Staging staging;
+  std::atomic<bool> hasPrinted{false};  // a kernel that may print was launched since the last flush
+  std::atomic<int> pendingFrees{0};
+
+  std::string name() const { return (family == Family::kCuda ? "cuda:" : "cpu:") + std::to_string(ordinal); }
+  Driver& driver() { return *driver_; }
+  // A stream for frees and rescues, which never waits for anything.
+  StreamHandle service() const { return service_; }
+  void checkFault() { driver_->isIdle(service_); }
+  bool hasFaulted() noexcept;
+
+  EventHandle takeEvent(bool timed);
+  void returnEvent(EventHandle, bool timed) noexcept;
+
+  // A mark on every stream that has work.
+  std::vector<MarkPtr> markAll();
+  // Shows what kernels have printed. May block; does nothing while a stream is parked.
+  void flushOutput();
+
+ private:
+  Device(Family, int ordinal, DeviceInfo);
+};
+
+// Runs `chore`, which may stall, on a thread of its own at a time when no stream of `devices` is parked. It lets the
+// work that is queued now finish first, since a stalled call holds up every stream.
+void whenUnparked(std::vector<Device*> devices, std::function<void()> chore);
+
+}  // namespace pinring

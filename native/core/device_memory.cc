@@ -1,0 +1,117 @@
+#include "core/device_memory.h"
+
+#include <algorithm>
+
+#include "core/device.h"
+
+namespace pinring {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kKeepBytes = 256 << 20;
+constexpr std::size_t kMinBytes = 8;
+
+std::atomic<std::size_t> freedBytes{0};
+
+// Freed memory is kept for reuse. When much has been freed and then nothing for a while, other programs may have it.
+void trimLater(std::size_t bytes) {
+  std::size_t before = freedBytes.fetch_add(bytes);
+  if (before >= kKeepBytes || before + bytes < kKeepBytes) return;
+  watch([seen = before, since = Clock::now()]() mutable {
+    if (std::size_t now = freedBytes; now != seen) {
+      seen = now;
+      since = Clock::now();
+    }
+    if (Clock::now() - since < 500ms) return false;
+    freedBytes = 0;
+    for (Device* device : Device::allOpen()) {
+      whenUnparked({device}, [device] {
+        try {
+          device->driver().trimMemory(kKeepBytes);
+        } catch (const Error&) {
+          // The memory stays in the pool.
+        }
+      });
+    }
+    return true;
+  });
+}
+
+}  // namespace
+
+DeviceMemory::DeviceMemory(Stream& stream, std::size_t size)
+    : Memory(size), device(stream.device), address(stream.allocate(std::max(size, kMinBytes))) {
+  uses_.push_back({&stream, stream.generation()});
+  uses_.back().held = true;  // until create() knows where the first contents end
+}
+
+std::shared_ptr<DeviceMemory> DeviceMemory::create(Stream& stream, std::size_t bytes,
+                                                   const std::function<void(Address)>& initialize) {
+  auto memory = std::make_shared<DeviceMemory>(stream, bytes);
+  Ordered(stream).use(memory, Access::kWrite).run([&] {
+    if (bytes > 0) initialize(memory->address);
+    memory->created_ = stream.mark();
+  });
+  memory->uses_.front().held = false;
+  return memory;
+}
+
+DeviceMemory::~DeviceMemory() {
+  Device* on = &device;
+  Address at = address;
+  trimLater(bytes);
+
+  // Freed in its only stream's order, the memory can serve that stream's next allocation at once.
+  if (uses_.size() == 1 && !uses_[0].word && &uses_[0].stream->device == on) {
+    Stream& stream = *uses_[0].stream;
+    try {
+      if (uses_[0].generation == stream.generation()) {
+        auto tryFree = [on, at](StreamHandle handle) {
+          on->driver().free(at, handle);
+          return true;
+        };
+        if (stream.submitNow(1, tryFree)) return;
+      }
+    } catch (const Error&) {
+      // The monitor tries again.
+    }
+  }
+
+  on->pendingFrees++;
+  watch([on, at, uses = fence()]() mutable {
+    if (!uses.isPassed()) return false;
+    try {
+      Gate::Pass pass(on->gate);
+      if (!pass) return false;
+      // After a fault on another device nothing tells when its use ends, so the memory is leaked.
+      if (!uses.sawFault()) on->driver().free(at, on->service());
+    } catch (const Error& error) {
+      if (!error.is(code::kFault)) return false;
+    }
+    on->pendingFrees--;
+    return true;
+  });
+}
+
+Address DeviceMemory::addressOn(Device& user) {
+  if (&user == &device) return address;
+  throw Error(code::kType, "An array on " + device.name() + " cannot be reached from " + user.name() +
+                               ". Copy it there with write(), or use a task on its own device.");
+}
+
+void DeviceMemory::awaitFrees(Device& device) {
+  auto marks = device.markAll();
+  auto isDrained = [&] {
+    return device.pendingFrees == 0 && device.driver().isIdle(device.service()) &&
+           std::all_of(marks.begin(), marks.end(), [](auto& mark) { return mark->isSettled(); });
+  };
+  auto reservation = device.parking.tryReserve();
+  for (Backoff backoff; backoff.elapsed() < (reservation ? 2s : 50ms); backoff.pause()) {
+    if (!isDrained()) continue;
+    if (reservation) device.driver().trimMemory(0);
+    return;
+  }
+}
+
+}  // namespace pinring

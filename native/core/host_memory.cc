@@ -1,0 +1,154 @@
+#include "core/host_memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "core/device.h"
+
+namespace pinring {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Registry {
+  std::mutex mutex;
+  std::map<const std::uint8_t*, std::shared_ptr<HostMemory>> byStart;
+
+  std::shared_ptr<HostMemory> overlapping(const std::uint8_t* start, std::size_t bytes) {
+    auto after = byStart.lower_bound(start + bytes);
+    if (after == byStart.begin()) return nullptr;
+    auto& memory = std::prev(after)->second;
+    return memory->host + memory->bytes > start ? memory : nullptr;
+  }
+}& registry = *new Registry;
+
+void adviseWholePages(std::uint8_t* start, std::size_t bytes, int advice) {
+  std::uintptr_t page = sysconf(_SC_PAGESIZE), at = reinterpret_cast<std::uintptr_t>(start);
+  std::uintptr_t begin = (at + page - 1) / page * page, end = (at + bytes) / page * page;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, advice);
+}
+
+}  // namespace
+
+std::shared_ptr<HostMemory> HostMemory::hold(void* host, std::size_t bytes) {
+  for (Backoff backoff;; backoff.pause()) {
+    std::unique_lock lock(registry.mutex);
+    auto memory = registry.overlapping(static_cast<std::uint8_t*>(host), bytes);
+    if (!memory) {
+      memory = std::make_shared<HostMemory>(host, bytes);
+      registry.byStart[memory->host] = memory;
+    }
+    if (memory->host == host && memory->bytes == bytes && !memory->leaving_ && !memory->orphaned_) {
+      if (memory->holders_++ == 0) memory->epoch_++;
+      std::lock_guard reviving(memory->mutex_);
+      memory->retired_ = false;
+      return memory;
+    }
+    if (memory->holders_ > 0) throw Error(code::kRange, "This buffer has grown since it was pinned. Unpin it first.");
+    if (backoff.elapsed() > 500ms) {
+      throw Error(code::kWouldDeadlock,
+                  "These addresses cannot be pinned until an earlier pin is undone, which waits for a parked or busy "
+                  "stream. Try again when the device is idle.");
+    }
+  }
+}
+
+std::shared_ptr<HostMemory> HostMemory::find(const void* host, std::size_t bytes) {
+  auto* start = static_cast<const std::uint8_t*>(host);
+  std::lock_guard lock(registry.mutex);
+  auto memory = registry.overlapping(start, bytes);
+  bool contains = memory && memory->holders_ > 0 && memory->host <= start && start + bytes <= memory->host + memory->bytes;
+  return contains ? memory : nullptr;
+}
+
+void HostMemory::populate() {
+  adviseWholePages(host, bytes, MADV_HUGEPAGE);
+  constexpr std::size_t kSmallestPage = 4096;
+  for (std::size_t at = 0; at < bytes && !isStopping(); at += kSmallestPage) {
+    __atomic_fetch_or(host + at, 0, __ATOMIC_RELAXED);
+  }
+}
+
+Address HostMemory::addressOn(Device& device) {
+  auto& registered = registeredWith_[static_cast<int>(device.family)];
+  if (!registered) {
+    std::lock_guard lock(registering_);
+    if (!registered) {
+      Gate::Shut shut(device.gate);
+      device.driver().registerHost(host, bytes);
+      registered = &device;
+    }
+  }
+  if (auto address = device.driver().mapHost(host)) return *address;
+  throw Error(code::kDriver, "The driver of " + device.name() + " does not count pinned memory as page-locked.");
+}
+
+std::shared_ptr<HostMemory::Release> HostMemory::release(bool discard, std::function<void()> done) {
+  auto progress = std::make_shared<Release>();
+  auto finish = [progress, done = std::move(done)] {
+    progress->unused = progress->finished = true;
+    done();
+  };
+  std::unique_lock lock(registry.mutex);
+  if (--holders_ > 0) {
+    lock.unlock();
+    finish();
+    return progress;
+  }
+  std::uint64_t epoch = epoch_;
+  std::unique_lock retiring(mutex_);
+  lock.unlock();
+  retired_ = true;
+  Fence uses = fence();
+  retiring.unlock();
+
+  watch([self = shared_from_this(), uses, progress, finish, epoch, discard, since = Backoff()]() mutable {
+    if (!uses.isPassed()) return false;
+    // After a fault a CPU stream may still be in the middle of a copy.
+    if (uses.sawFault() && cpuBackend().isRunning() && since.elapsed() < 1s) return false;
+    progress->unused = true;
+    std::vector<Device*> stalled;
+    for (Device* device : Device::allOpen()) {
+      if (self->registeredWith_[static_cast<int>(device->family)]) stalled.push_back(device);
+    }
+    whenUnparked(stalled, [self, finish, epoch, discard] {
+      self->unregister(epoch, discard);
+      finish();
+    });
+    return true;
+  });
+  return progress;
+}
+
+void HostMemory::unregister(std::uint64_t epoch, bool discard) {
+  {
+    std::lock_guard lock(registry.mutex);
+    if (epoch != epoch_) return;
+    leaving_ = true;
+  }
+  std::unique_lock registering(registering_);
+  for (auto& registered : registeredWith_) {
+    for (int attempt = 0; attempt < 2 && registered; attempt++) {
+      try {
+        registered.load()->driver().unregisterHost(host);
+        registered = nullptr;
+      } catch (const Error&) {
+        // Nobody is left to tell. A faulted device has let go of the pages already.
+      }
+    }
+  }
+  registering.unlock();
+  // Under the mutex, since orphan() is what lets the bytes be freed.
+  std::lock_guard lock(registry.mutex);
+  if (discard && !orphaned_) adviseWholePages(host, bytes, MADV_DONTNEED);
+  registry.byStart.erase(host);
+}
+
+void HostMemory::orphan() {
+  std::lock_guard lock(registry.mutex);
+  if (holders_ == 0) orphaned_ = true;
+}
+
+}  // namespace pinring

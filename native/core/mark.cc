@@ -1,0 +1,61 @@
+#include "core/mark.h"
+
+#include "core/device.h"
+
+namespace pinring {
+
+Mark::Mark(Stream& on, bool timed) : stream(on), timed_(timed), event_(on.device.takeEvent(timed)) {}
+
+Mark::~Mark() { stream.device.returnEvent(event_, timed_); }
+
+bool Mark::isDone() {
+  State state = state_.load(std::memory_order_acquire);
+  if (state == kDone) return true;
+  if (state == kQueued) {
+    stream.device.checkFault();
+    return false;
+  }
+  if (!stream.device.driver().isDone(event_)) return false;
+  state_.store(kDone, std::memory_order_release);
+  return true;
+}
+
+bool Mark::isSettled() noexcept {
+  try {
+    return isDone();
+  } catch (const Error& error) {
+    return error.is(code::kFault);
+  }
+}
+
+void Mark::await() {
+  for (Backoff backoff; !isSettled();) backoff.pause();
+  isDone();
+}
+
+void Mark::report() {
+  if (!failure_ || failure_->reported.exchange(true)) return;
+  throw failure_->error;
+}
+
+void Mark::record(StreamHandle handle) {
+  failure_ = stream.failure();
+  behindPark_ = stream.device.parking.isParked(stream);
+  stream.device.driver().record(event_, handle);
+  state_.store(kRecorded, std::memory_order_release);
+}
+
+void Mark::finishWithoutEvent(StreamHandle handle) noexcept {
+  for (Backoff backoff; handle;) {
+    try {
+      backoff.pause();
+      if (stream.device.driver().isIdle(handle)) break;
+    } catch (const Error& error) {
+      if (error.is(code::kFault) || isStopping()) return;
+    }
+  }
+  failure_ = stream.failure();
+  state_.store(kDone, std::memory_order_release);
+}
+
+}  // namespace pinring

@@ -1,0 +1,73 @@
+#include "core/staging.h"
+
+#include <sys/mman.h>
+
+#include "core/device.h"
+
+namespace pinring {
+namespace {
+
+constexpr int kMaxBlocks = 8;
+constexpr std::size_t kWordBytes = 128, kWordPageBytes = 64 << 10;
+
+}  // namespace
+
+Staging::Span Staging::lockPages(std::size_t bytes) {
+  void* host = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (host == MAP_FAILED) throw std::bad_alloc();
+  Gate::Shut shut(device_.gate);
+  try {
+    device_.driver().registerHost(host, bytes);
+  } catch (const Error&) {
+    munmap(host, bytes);
+    throw;
+  }
+  return {static_cast<std::uint8_t*>(host), device_.driver().mapHost(host).value()};
+}
+
+Staging::Lease Staging::lease(std::vector<Span>& shelf, Span span) {
+  return Lease(new Span(span), [this, &shelf](const Span* returned) {
+    std::unique_ptr<const Span> owned(returned);
+    std::lock_guard lock(mutex_);
+    shelf.push_back(*owned);
+  });
+}
+
+Staging::Lease Staging::takeBlock() {
+  for (Backoff backoff;; backoff.pause()) {
+    std::unique_lock lock(mutex_);
+    if (!blocks_.empty()) {
+      Span block = blocks_.back();
+      blocks_.pop_back();
+      lock.unlock();
+      return lease(blocks_, block);
+    }
+    if (blockCount_ == kMaxBlocks) continue;
+    blockCount_++;
+    lock.unlock();
+    try {
+      return lease(blocks_, lockPages(kBlockBytes));
+    } catch (...) {
+      lock.lock();
+      blockCount_--;
+      throw;
+    }
+  }
+}
+
+Staging::Lease Staging::takeWord() {
+  std::unique_lock lock(mutex_);
+  if (words_.empty()) {
+    lock.unlock();
+    Span page = lockPages(kWordPageBytes);
+    lock.lock();
+    for (std::size_t at = 0; at < kWordPageBytes; at += kWordBytes) words_.push_back({page.host + at, page.address + at});
+  }
+  Span word = words_.back();
+  words_.pop_back();
+  lock.unlock();
+  __atomic_store_n(reinterpret_cast<std::uint64_t*>(word.host), 0, __ATOMIC_RELEASE);
+  return lease(words_, word);
+}
+
+}  // namespace pinring

@@ -1,0 +1,219 @@
+#include "core/stream.h"
+
+#include <algorithm>
+
+#include "core/device.h"
+
+namespace pinring {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned kWindow = Driver::kMaxQueued / 2;
+constexpr unsigned kMarkEvery = 64;  // so that there is always a mark to tell when the window has room
+constexpr std::size_t kMaxBacklog = 1 << 20;
+
+std::atomic<unsigned> nextId{1};
+
+}  // namespace
+
+Stream::Stream(Device& on, Priority level, Kind ordering, StreamHandle handle)
+    : device(on), id(nextId++), priority(level), kind(ordering), gate_(on.gate), handle_(handle) {}
+
+void Stream::defer(unsigned entries, Op op) {
+  followLegacyRules();
+  std::lock_guard lock(mutex_);
+  markIfDue();
+  push({entries, std::move(op), nullptr});
+}
+
+bool Stream::submitNow(unsigned entries, const std::function<bool(StreamHandle)>& op) {
+  followLegacyRules();
+  std::lock_guard lock(mutex_);
+  markIfDue();
+  Gate::Pass pass(gate_);
+  if (!pass || !isClear(entries) || !op(handle_)) return false;
+  submitted_ = issued_ += entries;
+  return true;
+}
+
+void Stream::submitOr(unsigned entries, std::function<bool(StreamHandle)> op, Op fallback) {
+  if (submitNow(entries, op)) return;
+  defer(entries, [op = std::move(op), fallback = std::move(fallback)](StreamHandle handle) {
+    if (!op(handle)) fallback(handle);
+  });
+}
+
+MarkPtr Stream::mark(bool timed) {
+  followLegacyRules();
+  std::lock_guard lock(mutex_);
+  return addMark(timed);
+}
+
+MarkPtr Stream::markAt(std::uint64_t position) {
+  {
+    std::lock_guard lock(mutex_);
+    if (position <= completed_ && !failure()) return nullptr;
+    auto before = [](const MarkPtr& mark, std::uint64_t at) { return mark->position < at; };
+    auto found = std::lower_bound(marks_.begin(), marks_.end(), position, before);
+    if (found != marks_.end()) return *found;
+  }
+  return mark();
+}
+
+void Stream::wait(const MarkPtr& mark) {
+  if (!mark || &mark->stream == this) return;
+  bool foreign = mark->stream.device.family != device.family;
+  // Behind a parked stream this one would keep a hardware queue too, so then its helper waits instead.
+  auto onDevice = [this, mark, foreign](StreamHandle handle) {
+    if (!mark->isRecorded() || foreign || mark->isBehindPark()) return false;
+    if (mark->failure()) fail(mark->failure());
+    device.driver().wait(mark->event(), handle);
+    return true;
+  };
+  submitOr(1, onDevice, [this, mark, onDevice](StreamHandle handle) {
+    for (Backoff backoff; !mark->isSettled(); backoff.pause()) {
+      if (onDevice(handle)) return;
+    }
+    mark->isDone();
+    if (mark->failure()) fail(mark->failure());
+  });
+}
+
+Address Stream::allocate(std::size_t bytes) {
+  std::unique_lock lock(mutex_);
+  StreamHandle on = isClear(1) ? handle_.load() : device.service();
+  lock.unlock();
+  return device.driver().allocate(bytes, on);
+}
+
+bool Stream::isIdle() {
+  StreamHandle current = handle_;
+  return submitted_ == issued_ && (!current || device.driver().isIdle(current));
+}
+
+bool Stream::tryRecycle() {
+  std::lock_guard lock(mutex_);
+  // One with an untold failure stays out, so that whoever uses its arrays next is told.
+  if (!isIdle() || failure()) return false;
+  marked_ = completed_ = issued_;
+  marks_.clear();
+  generation_++;
+  std::lock_guard clearing(failureMutex_);
+  failure_ = nullptr;
+  failed_ = false;
+  return true;
+}
+
+std::shared_ptr<Failure> Stream::latestFailure() {
+  if (!failed_) return nullptr;
+  std::lock_guard lock(failureMutex_);
+  return failure_;
+}
+
+std::shared_ptr<Failure> Stream::failure() {
+  auto latest = latestFailure();
+  return latest && !latest->reported ? latest : nullptr;
+}
+
+void Stream::fail(std::shared_ptr<Failure> cause) {
+  std::lock_guard lock(failureMutex_);
+  if (cause->reported || (failure_ && !failure_->reported)) return;
+  failure_ = std::move(cause);
+  failed_ = true;
+}
+
+bool Stream::hasRoom(unsigned entries) {
+  if (submitted_ - completed_ + entries <= kWindow) return true;
+  while (!marks_.empty() && marks_.front()->isSettled()) {
+    // A mark may be seen done before the helper has counted it.
+    completed_ = std::min<std::uint64_t>(marks_.front()->position, submitted_);
+    marks_.pop_front();
+  }
+  return submitted_ - completed_ + entries <= kWindow;
+}
+
+void Stream::push(Entry entry) {
+  if (backlog_.size() >= kMaxBacklog && !entry.mark) {
+    throw Error(code::kQueueFull, "A stream has a million operations waiting. Await synchronize() now and then.");
+  }
+  if (!served_) spawn("pinring stream", [this] { serveBacklog(); });
+  served_ = true;
+  unsigned entries = entry.entries;
+  backlog_.push_back(std::move(entry));
+  issued_ += entries;
+  pushed_.notify_one();
+}
+
+void Stream::markIfDue() {
+  if (issued_ - marked_ >= kMarkEvery) addMark(false);
+}
+
+MarkPtr Stream::addMark(bool timed) {
+  auto mark = std::make_shared<Mark>(*this, timed);
+  mark->position = issued_ + 1;
+  if (Gate::Pass pass{gate_}; pass && isClear(1)) {
+    mark->record(handle_);
+    submitted_ = ++issued_;
+  } else {
+    push({1, nullptr, mark});
+  }
+  marked_ = mark->position;
+  marks_.push_back(mark);
+  return mark;
+}
+
+// The driver orders the legacy stream with blocking ones only as it gets their work, so backlogs must keep that order.
+void Stream::followLegacyRules() {
+  if (kind == Kind::kBlocking) follow(device.streams.legacy());
+  if (kind != Kind::kLegacy) return;
+  for (Stream* other : device.streams.inUse()) {
+    if (other->kind == Kind::kBlocking) follow(*other);
+  }
+}
+
+void Stream::follow(Stream& other) {
+  std::uint64_t position = other.issued_;
+  if (other.submitted_ >= position) return;
+  auto catchUp = [&other, position](StreamHandle) {
+    for (Backoff backoff; other.submitted_ < position;) backoff.pause();
+  };
+  std::lock_guard lock(mutex_);
+  push({1, catchUp, nullptr});
+}
+
+void Stream::serveBacklog() {
+  std::unique_lock lock(mutex_);
+  // Lingers, since a stream that needed help once soon will again.
+  while (!isStopping() && pushed_.wait_for(lock, 20ms, [this] { return !backlog_.empty(); })) {
+    Entry entry = std::move(backlog_.front());  // its place stays taken, so that nothing overtakes it
+    for (Backoff backoff; !hasRoom(entry.entries) && !isStopping();) {
+      lock.unlock();
+      std::this_thread::sleep_for(backoff.nextPause());
+      lock.lock();
+    }
+    lock.unlock();
+    if (!isStopping()) run(entry);
+    entry.op = nullptr;
+    lock.lock();
+    submitted_ += entry.entries;
+    backlog_.pop_front();
+  }
+  served_ = false;
+}
+
+void Stream::run(Entry& entry) {
+  try {
+    if (!handle_ && failed_) throw latestFailure()->error;
+    if (entry.mark) {
+      entry.mark->record(handle_);
+    } else {
+      entry.op(handle_);
+    }
+  } catch (...) {
+    fail(std::make_shared<Failure>(currentError()));
+    if (entry.mark) entry.mark->finishWithoutEvent(handle_);
+  }
+}
+
+}  // namespace pinring

@@ -1,0 +1,140 @@
+#include "core/threads.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "error.h"
+
+namespace pinring {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::atomic<bool> stopping{false};
+
+// Leaked, like every global here: threads may use them while static destructors run.
+struct Threads {
+  std::mutex mutex;
+  std::list<std::thread> running, finished;
+}& threads = *new Threads;
+
+struct Monitor {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::vector<std::function<bool()>> added;
+  bool running = false;
+}& monitor = *new Monitor;
+
+void joinFinished() {
+  std::list<std::thread> finished;
+  {
+    std::lock_guard lock(threads.mutex);
+    finished.swap(threads.finished);
+  }
+  for (auto& thread : finished) thread.join();
+}
+
+// Polls rather than waits for host functions, since those never come after a device fault.
+void runMonitor() {
+  std::vector<std::function<bool()>> steps;
+  Backoff backoff;
+  while (!isStopping()) {
+    auto done = std::remove_if(steps.begin(), steps.end(), [](auto& step) { return step(); });
+    steps.erase(done, steps.end());
+    auto pause = backoff.nextPause();
+    if (pause == pause.zero()) std::this_thread::yield();
+
+    std::unique_lock lock(monitor.mutex);
+    auto hasNews = [] { return !monitor.added.empty() || isStopping(); };
+    if (steps.empty()) {
+      monitor.changed.wait(lock, hasNews);
+    } else if (pause != pause.zero()) {
+      monitor.changed.wait_for(lock, pause, hasNews);
+    }
+    if (!monitor.added.empty()) backoff = {};
+    for (auto& step : monitor.added) steps.push_back(std::move(step));
+    monitor.added.clear();
+  }
+  // What the steps own may still be in use.
+  std::lock_guard lock(monitor.mutex);
+  for (auto& step : steps) monitor.added.push_back(std::move(step));
+}
+
+}  // namespace
+
+bool isStopping() { return stopping.load(std::memory_order_relaxed); }
+
+void beginStopping() {
+  std::lock_guard lock(monitor.mutex);
+  stopping = true;
+  monitor.changed.notify_all();
+}
+
+void spawn(const char* name, std::function<void()> body) {
+  joinFinished();
+  std::lock_guard lock(threads.mutex);
+  auto self = threads.running.emplace(threads.running.end());
+  try {
+    *self = std::thread([name, self, body = std::move(body)]() mutable {
+      sigset_t signals;
+      sigfillset(&signals);
+      for (int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigdelset(&signals, own);
+      pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+      pthread_setname_np(pthread_self(), name);
+      prctl(PR_SET_TIMERSLACK, 1000);  // the default adds 50 us to every pause
+      body();
+      body = nullptr;
+      std::lock_guard ending(threads.mutex);
+      threads.finished.splice(threads.finished.end(), threads.running, self);
+    });
+  } catch (const std::system_error& error) {
+    threads.running.erase(self);
+    throw Error(code::kOutOfMemory, std::string("Could not start a thread (") + error.what() +
+                                        "). Run fewer tasks at once, or raise the limit on threads.");
+  }
+}
+
+int runningThreads() {
+  std::unique_lock lock(threads.mutex);
+  auto count = static_cast<int>(threads.running.size());
+  lock.unlock();
+  joinFinished();
+  return count;
+}
+
+Clock::duration Backoff::nextPause() const {
+  auto waited = elapsed();
+  return waited < 60us ? Clock::duration::zero() : std::min<Clock::duration>(waited / 8, 1ms);
+}
+
+void Backoff::pause() {
+  if (isStopping()) throw Error(code::kClosed, "The process is exiting.");
+  auto pause = nextPause();
+  if (pause == pause.zero()) {
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+void watch(std::function<bool()> step) {
+  std::lock_guard lock(monitor.mutex);
+  monitor.added.push_back(std::move(step));
+  if (!monitor.running && !isStopping()) {
+    spawn("pinring monitor", runMonitor);
+    monitor.running = true;
+  }
+  monitor.changed.notify_one();
+}
+
+}  // namespace pinring

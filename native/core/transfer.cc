@@ -1,0 +1,126 @@
+#include "core/transfer.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/device.h"
+
+namespace pinring {
+namespace {
+
+constexpr std::size_t kPieceBytes = Staging::kBlockBytes / 2;
+constexpr unsigned kWideFillEntries = 40;  // a 64-bit fill may be a series of doubling copies
+
+void copyPageable(const Pageable& side, void* to, const void* from, std::size_t bytes) {
+  auto move = [&] { std::memcpy(to, from, bytes); };
+  if (!side.owner) return move();
+  if (!side.owner->whileAlive(move)) throw Error(code::kClosed, "A thread ended in the middle of its copy.");
+}
+
+// Moves pieces through the two halves of a staging block, so that the host's copy overlaps the device's.
+void stage(Stream& stream, StreamHandle handle, Address device, const Pageable& side, std::size_t bytes, bool upload) {
+  drain(stream, handle);
+  auto block = stream.device.staging.takeBlock();
+  Driver& driver = stream.device.driver();
+  Mark halves[2] = {{stream, false}, {stream, false}};
+  std::size_t pieces = (bytes + kPieceBytes - 1) / kPieceBytes;
+  auto sizeOf = [&](std::size_t piece) { return std::min(kPieceBytes, bytes - piece * kPieceBytes); };
+  try {
+    for (std::size_t piece = 0; piece < pieces + 2; piece++) {
+      std::size_t half = piece % 2 * kPieceBytes, at = piece * kPieceBytes;
+      if (piece >= 2) {
+        halves[piece % 2].await();
+        if (!upload) copyPageable(side, side.host + at - 2 * kPieceBytes, block->host + half, sizeOf(piece - 2));
+      }
+      if (piece >= pieces) continue;
+      if (upload) {
+        copyPageable(side, block->host + half, side.host + at, sizeOf(piece));
+        driver.copy(device + at, block->address + half, sizeOf(piece), handle);
+      } else {
+        driver.copy(block->address + half, device + at, sizeOf(piece), handle);
+      }
+      halves[piece % 2].record(handle);
+    }
+  } catch (const Error&) {
+    halves[0].finishWithoutEvent(handle);  // the block must be out of use before it goes back
+    throw;
+  }
+}
+
+void enqueueStaged(Stream& stream, Address device, Pageable side, std::size_t bytes, bool upload) {
+  stream.defer(8, [&stream, device, side = std::move(side), bytes, upload](StreamHandle handle) {
+    stage(stream, handle, device, side, bytes, upload);
+  });
+}
+
+// A copy may reach into any device of the stream's family. To a GPU, a CPU device's memory is pageable.
+std::optional<Address> reach(Stream& stream, const Place& place) {
+  auto* array = dynamic_cast<DeviceMemory*>(place.memory.get());
+  if (!array) return place.memory->addressOn(stream.device) + place.offset;
+  if (array->device.family == stream.device.family) return array->address + place.offset;
+  if (array->device.family == Family::kCuda) array->addressOn(stream.device);  // throws
+  return std::nullopt;
+}
+
+Pageable asPageable(const Place& place) {
+  auto address = static_cast<DeviceMemory&>(*place.memory).address + place.offset;
+  return {reinterpret_cast<std::uint8_t*>(address), nullptr, nullptr};
+}
+
+}  // namespace
+
+void drain(Stream& stream, StreamHandle handle) {
+  Mark end(stream, false);
+  end.record(handle);
+  end.await();
+}
+
+Pageable snapshot(const void* host, std::size_t bytes) {
+  std::shared_ptr<std::uint8_t[]> kept(new std::uint8_t[bytes]);
+  if (bytes > 0) std::memcpy(kept.get(), host, bytes);
+  return {kept.get(), nullptr, kept};
+}
+
+void enqueueCopy(Stream& stream, Address to, Address from, std::size_t bytes) {
+  Driver& driver = stream.device.driver();
+  stream.submit(1, [=, &driver](StreamHandle handle) { driver.copy(to, from, bytes, handle); });
+}
+
+void enqueueUpload(Stream& stream, Address to, Pageable from, std::size_t bytes) {
+  enqueueStaged(stream, to, std::move(from), bytes, true);
+}
+
+void enqueueZero(Stream& stream, Address to, std::size_t bytes) {
+  Driver& driver = stream.device.driver();
+  unsigned width = (to | bytes) % 4 == 0 ? 4 : 1;
+  stream.submit(1, [=, &driver](StreamHandle handle) { driver.fill(to, 0, width, bytes / width, handle); });
+}
+
+void copy(Stream& stream, const Place& to, const Place& from, std::size_t bytes) {
+  auto target = reach(stream, to), source = reach(stream, from);
+  Ordered(stream).use(to.memory, Access::kWrite).use(from.memory, Access::kRead).run([&] {
+    if (target && source) return enqueueCopy(stream, *target, *source, bytes);
+    enqueueStaged(stream, target ? *target : source.value(), asPageable(target ? from : to), bytes, target.has_value());
+  });
+}
+
+void copy(Stream& stream, const Place& to, Pageable from, std::size_t bytes) {
+  Address target = to.memory->addressOn(stream.device) + to.offset;
+  Ordered(stream).use(to.memory, Access::kWrite).run([&] { enqueueUpload(stream, target, std::move(from), bytes); });
+}
+
+void copy(Stream& stream, Pageable to, const Place& from, std::size_t bytes) {
+  Address source = from.memory->addressOn(stream.device) + from.offset;
+  Ordered(stream).use(from.memory, Access::kRead).run([&] { enqueueStaged(stream, source, std::move(to), bytes, false); });
+}
+
+void fill(Stream& stream, const Place& to, std::uint64_t pattern, unsigned elementBytes, std::size_t count) {
+  Driver& driver = stream.device.driver();
+  Address target = to.memory->addressOn(stream.device) + to.offset;
+  Ordered(stream).use(to.memory, Access::kWrite).run([&] {
+    stream.submit(elementBytes == 8 ? kWideFillEntries : 1,
+                  [=, &driver](StreamHandle handle) { driver.fill(target, pattern, elementBytes, count, handle); });
+  });
+}
+
+}  // namespace pinring

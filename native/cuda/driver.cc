@@ -1,0 +1,278 @@
+// The driver interface on a GPU.
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+
+#include "cuda/api.h"
+#include "cuda/blas.h"
+
+namespace pinring::cuda {
+namespace {
+
+enum Attribute {
+  kMultiprocessors = 16,
+  kMajor = 75,
+  kMinor = 76,
+  kMaxSharedOptIn = 97,
+  kHostRegister = 99,
+  kMemoryPools = 115,
+  kWaitValue64 = 122,
+  kWaitValueNor = 123,
+};
+
+int attribute(const Api& api, Attribute which, int device) {
+  int value = 0;
+  return api.deviceGetAttribute(&value, which, device) == 0 ? value : 0;
+}
+
+void require(const Api& api, Result result, const char* call) {
+  if (result == 0) return;
+  Error error = errorFor(api, result, call);
+  throw Error(code::kUnavailable,
+              std::string(error.what()) + " See in nvidia-smi whether other processes hold the GPU or its memory.",
+              error.cudaName());
+}
+
+class CudaDriver final : public Driver {
+ public:
+  CudaDriver(const Api& api, int ordinal) : api_(api) {
+    int device = 0;
+    require(api, api.deviceGet(&device, ordinal), "cuDeviceGet");
+    if (!attribute(api, kHostRegister, device) || !attribute(api, kMemoryPools, device)) {
+      throw Error(code::kUnavailable,
+                  "This GPU lacks host memory registration or memory pools. On a virtual GPU, enable unified memory.");
+    }
+    maxSharedBytes_ = attribute(api, kMaxSharedOptIn, device);
+    require(api, api.primaryCtxRetain(&context_, device), "cuDevicePrimaryCtxRetain");
+    require(api, api.ctxSetCurrent(context_), "cuCtxSetCurrent");
+    require(api, api.ctxGetStreamPriorityRange(&lowest_, &highest_), "cuCtxGetStreamPriorityRange");
+    require(api, api.streamCreateWithPriority(&idle_, 1, 0), "cuStreamCreate");
+
+    PoolProperties properties{1, 0, 1, device, {}};  // pinned memory on this device
+    require(api, api.memPoolCreate(&pool_, &properties), "cuMemPoolCreate");
+    // The pool must not make one stream wait for another's free: the other may be parked.
+    constexpr int kAllowInternalDependencies = 3, kReleaseThreshold = 4;
+    int no = 0;
+    std::uint64_t keepAll = ~0ull;
+    require(api, api.memPoolSetAttribute(pool_, kAllowInternalDependencies, &no), "cuMemPoolSetAttribute");
+    require(api, api.memPoolSetAttribute(pool_, kReleaseThreshold, &keepAll), "cuMemPoolSetAttribute");
+  }
+
+  Address allocate(std::size_t bytes, StreamHandle stream) override {
+    Address address = 0;
+    check(bound().memAllocFromPoolAsync(&address, bytes, pool_, stream), "cuMemAllocAsync");
+    return address;
+  }
+  void free(Address address, StreamHandle stream) override {
+    check(bound().memFreeAsync(address, stream), "cuMemFreeAsync");
+  }
+  void trimMemory(std::size_t keepBytes) override {
+    // The pool learns which frees have happened only when some stream is synchronised.
+    check(bound().streamSynchronize(idle_), "cuStreamSynchronize");
+    check(api_.memPoolTrimTo(pool_, keepBytes), "cuMemPoolTrimTo");
+  }
+
+  void registerHost(void* host, std::size_t bytes) override {
+    constexpr unsigned kPortableAndMapped = 3;
+    check(bound().memHostRegister(host, bytes, kPortableAndMapped), "cuMemHostRegister");
+  }
+  void unregisterHost(void* host) override { check(bound().memHostUnregister(host), "cuMemHostUnregister"); }
+  std::optional<Address> mapHost(const void* host) override {
+    constexpr Result kInvalidValue = 1;
+    Address address = 0;
+    Result result = bound().memHostGetDevicePointer(&address, host, 0);
+    if (result == kInvalidValue) return std::nullopt;
+    check(result, "cuMemHostGetDevicePointer");
+    return address;
+  }
+
+  StreamHandle createStream(Priority priority, bool blocking) override {
+    // Lower numbers win, and CUDA's default is its lowest: normal sits between so that low has a meaning.
+    int level = priority == Priority::kHigh ? highest_ : priority == Priority::kLow ? lowest_ : (lowest_ + highest_) / 2;
+    StreamHandle stream = nullptr;
+    check(bound().streamCreateWithPriority(&stream, blocking ? 0 : 1, level), "cuStreamCreate");
+    return stream;
+  }
+  void destroyStream(StreamHandle stream) override { check(bound().streamDestroy(stream), "cuStreamDestroy"); }
+  StreamHandle legacyStream() override { return reinterpret_cast<StreamHandle>(1); }
+  bool isIdle(StreamHandle stream) override { return isReady(bound().streamQuery(stream), "cuStreamQuery"); }
+
+  EventHandle createEvent(bool timed) override {
+    constexpr unsigned kDisableTiming = 2;
+    EventHandle event = nullptr;
+    check(bound().eventCreate(&event, timed ? 0 : kDisableTiming), "cuEventCreate");
+    return event;
+  }
+  void destroyEvent(EventHandle event) override { check(bound().eventDestroy(event), "cuEventDestroy"); }
+  void record(EventHandle event, StreamHandle stream) override {
+    check(bound().eventRecord(event, stream), "cuEventRecord");
+  }
+  void wait(EventHandle event, StreamHandle stream) override {
+    check(bound().streamWaitEvent(stream, event, 0), "cuStreamWaitEvent");
+  }
+  bool isDone(EventHandle event) override { return isReady(bound().eventQuery(event), "cuEventQuery"); }
+  double elapsedMs(EventHandle earlier, EventHandle later) override {
+    float ms = 0;
+    check(bound().eventElapsedTime(&ms, earlier, later), "cuEventElapsedTime");
+    return ms;
+  }
+
+  void copy(Address to, Address from, std::size_t bytes, StreamHandle stream) override {
+    check(bound().memcpyAsync(to, from, bytes, stream), "cuMemcpyAsync");
+  }
+
+  void fill(Address to, std::uint64_t pattern, unsigned elementBytes, std::size_t count, StreamHandle stream) override {
+    auto low = static_cast<unsigned>(pattern), high = static_cast<unsigned>(pattern >> 32);
+    const Api& api = bound();
+    if (elementBytes == 1) return check(api.memsetD8Async(to, low & 0xff, count, stream), "cuMemsetAsync");
+    if (elementBytes == 2) return check(api.memsetD16Async(to, low & 0xffff, count, stream), "cuMemsetAsync");
+    if (elementBytes == 4 || low == high) {
+      return check(api.memsetD32Async(to, low, count * (elementBytes / 4), stream), "cuMemsetAsync");
+    }
+    // CUDA has no 64-bit memset: write one element, then double it.
+    check(api.memsetD32Async(to, low, 1, stream), "cuMemsetAsync");
+    check(api.memsetD32Async(to + 4, high, 1, stream), "cuMemsetAsync");
+    for (std::size_t done = 1; done < count; done *= 2) copy(to + done * 8, to, std::min(done, count - done) * 8, stream);
+  }
+
+  void wordOps(const WordOp* ops, std::size_t count, StreamHandle stream) override {
+    constexpr int kWait32 = 1, kWrite32 = 2, kWait64 = 4, kWrite64 = 5;
+    MemoryOp batch[kMaxWordOps];
+    for (std::size_t i = 0; i < count; i++) {
+      const WordOp& op = ops[i];
+      int operation = op.bytes == 4 ? (op.compare ? kWait32 : kWrite32) : (op.compare ? kWait64 : kWrite64);
+      batch[i] = {operation, op.address, op.value, op.compare ? static_cast<unsigned>(*op.compare) : 0, {}};
+    }
+    check(bound().streamBatchMemOp(stream, static_cast<unsigned>(count), batch, 0), "cuStreamBatchMemOp");
+  }
+
+  void hostFunction(void (*function)(void*), void* data, StreamHandle stream) override {
+    check(bound().launchHostFunc(stream, function, data), "cuLaunchHostFunc");
+  }
+
+  Function load(const std::vector<std::uint8_t>& image, const std::string& entry) override {
+    std::vector<std::uint8_t> terminated(image);  // PTX is read up to a NUL
+    terminated.push_back(0);
+    Module module = nullptr;
+    check(bound().moduleLoadData(&module, terminated.data()), "cuModuleLoadData");
+    try {
+      return prepare(module, entry);
+    } catch (const Error&) {
+      api_.moduleUnload(module);
+      throw;
+    }
+  }
+
+  void launch(FunctionHandle function, const Shape& shape, const void* arguments, std::size_t bytes,
+              StreamHandle stream) override {
+    void* const kBuffer = reinterpret_cast<void*>(1);
+    void* const kSize = reinterpret_cast<void*>(2);
+    void* extra[] = {kBuffer, const_cast<void*>(arguments), kSize, &bytes, nullptr};
+    check(bound().launchKernel(function, shape.grid[0], shape.grid[1], shape.grid[2], shape.block[0], shape.block[1],
+                               shape.block[2], shape.sharedBytes, stream, nullptr, bytes ? extra : nullptr),
+          "cuLaunchKernel");
+  }
+
+  BlasHandle createBlas(const std::string& library, StreamHandle stream) override {
+    bound();
+    return cuda::createBlas(library, stream);
+  }
+  void destroyBlas(BlasHandle handle) override {
+    bound();
+    cuda::destroyBlas(handle);
+  }
+  void matmul(BlasHandle handle, const Matmul& product) override {
+    bound();
+    cuda::matmul(handle, product);
+  }
+
+  // Synchronising any stream empties the printf buffer; querying one does not.
+  void flushOutput() override {
+    check(bound().streamSynchronize(idle_), "cuStreamSynchronize");
+    std::fflush(stdout);
+  }
+
+ private:
+  // Every call comes through here: the thread may be new, or another library may have changed its context.
+  const Api& bound() {
+    refuseInHostFunction();
+    if (const Error* fault = fault_.load(std::memory_order_acquire)) throw *fault;
+    check(api_.ctxSetCurrent(context_), "cuCtxSetCurrent");
+    return api_;
+  }
+
+  void check(Result result, const char* call) {
+    if (result == 0) return;
+    auto error = std::make_unique<Error>(errorFor(api_, result, call));
+    if (!error->is(code::kFault)) throw *error;
+    const Error* first = nullptr;
+    if (fault_.compare_exchange_strong(first, error.get())) first = error.release();
+    throw *first;
+  }
+
+  bool isReady(Result result, const char* call) {
+    if (result != kNotReady) check(result, call);
+    return result == 0;
+  }
+
+  Function prepare(Module module, const std::string& entry) {
+    constexpr int kMaxThreads = 0, kStaticShared = 1, kLocalBytes = 3, kMaxDynamicShared = 8, kStackLimit = 0;
+    Function function{};
+    check(api_.moduleGetFunction(&function.handle, module, entry.c_str()), "cuModuleGetFunction");
+    auto get = [&](int which) {
+      int value = 0;
+      check(api_.funcGetAttribute(&value, which, function.handle), "cuFuncGetAttribute");
+      return value;
+    };
+    function.maxThreadsPerBlock = get(kMaxThreads);
+    function.maxSharedBytes = maxSharedBytes_ - get(kStaticShared);
+    check(api_.funcSetAttribute(function.handle, kMaxDynamicShared, function.maxSharedBytes), "cuFuncSetAttribute");
+    // A launch that needs more stack than any before it would stall to grow it.
+    std::size_t stackBytes = 0, localBytes = get(kLocalBytes);
+    check(api_.ctxGetLimit(&stackBytes, kStackLimit), "cuCtxGetLimit");
+    if (localBytes > stackBytes) check(api_.ctxSetLimit(kStackLimit, localBytes), "cuCtxSetLimit");
+    return function;
+  }
+
+  const Api& api_;
+  Context context_ = nullptr;
+  Pool pool_ = nullptr;
+  StreamHandle idle_ = nullptr;  // never given work, so that synchronising it waits for nothing
+  int lowest_ = 0, highest_ = 0, maxSharedBytes_ = 0;
+  std::atomic<const Error*> fault_{nullptr};  // the first, which later errors must not hide
+};
+
+class CudaBackend final : public Backend {
+ public:
+  std::vector<DeviceInfo> devices() override {
+    const Api* api = loadApi();
+    if (!api) return {};
+    int count = 0;
+    require(*api, api->deviceGetCount(&count), "cuDeviceGetCount");
+    std::vector<DeviceInfo> list;
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+      int device = 0;
+      char name[256] = {};
+      std::size_t memoryBytes = 0;
+      require(*api, api->deviceGet(&device, ordinal), "cuDeviceGet");
+      require(*api, api->deviceGetName(name, sizeof name - 1, device), "cuDeviceGetName");
+      require(*api, api->deviceTotalMem(&memoryBytes, device), "cuDeviceTotalMem");
+      auto get = [&](Attribute which) { return attribute(*api, which, device); };
+      list.push_back({name, memoryBytes, get(kMajor), get(kMinor), get(kMultiprocessors), get(kMaxSharedOptIn),
+                      get(kWaitValue64) != 0, get(kWaitValueNor) != 0});
+    }
+    return list;
+  }
+
+  std::unique_ptr<Driver> open(int ordinal) override { return std::make_unique<CudaDriver>(*loadApi(), ordinal); }
+  void stop() override {}
+  bool isRunning() override { return false; }
+};
+
+}  // namespace
+}  // namespace pinring::cuda
+
+pinring::Backend& pinring::cudaBackend() {
+  static auto* backend = new cuda::CudaBackend;
+  return *backend;
+}
