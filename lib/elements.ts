@@ -71,7 +71,9 @@ export function checkFits(name: string, value: unknown, signed: boolean, bytes: 
   }
   const min = signed ? -BigInt(span / 2) : 0n;
   const hint = bytes === 8 ? ' (a bigint above 2^53)' : '';
-  throw new RangeError(`${name} must be an integer from ${min} to ${min + BigInt(span) - 1n}${hint}, not ${show(value)}.`);
+  throw new RangeError(
+    `${name} must be an integer from ${min} to ${min + BigInt(span) - 1n}${hint}, not ${show(value)}.`,
+  );
 }
 
 /** Refuses what is not exactly an element of `type`, but lets a float round. */

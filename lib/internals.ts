@@ -2,6 +2,15 @@
 import { addon } from './device/addon.ts';
 import { compile, prepare } from './device/compiler/index.ts';
 import { findDevice } from './device/devices.ts';
-import { findNvrtc } from './device/locate.ts';
+import { findCublas, findCudaHeaders, findNvrtc, findNvrtcCopies } from './device/locate.ts';
 
-export const internals = { addon, compile, findDevice, findNvrtc, prepare };
+export const internals = {
+  addon,
+  compile,
+  findCublas,
+  findCudaHeaders,
+  findDevice,
+  findNvrtc,
+  findNvrtcCopies,
+  prepare,
+};

@@ -86,7 +86,8 @@ export class DeviceArray<T extends ElementType = ElementType> {
     const { handle, byteOffset, byteLength } = checkAlive(this);
     if (!(source instanceof DeviceArray)) {
       const bytes = this.#checkView('write()', source);
-      if (byteLength > 0) await addon().copy(currentStream(this.home).handle, handle, byteOffset, bytes, 0, byteLength, true);
+      if (byteLength > 0)
+        await addon().copy(currentStream(this.home).handle, handle, byteOffset, bytes, 0, byteLength, true);
       return;
     }
     this.#checkMatch('write()', checkAlive(source).type, source.length);
@@ -111,17 +112,27 @@ export class DeviceArray<T extends ElementType = ElementType> {
   /** A view of some elements. Negative places count from the end. It dies when the array that it came from is disposed. */
   subarray(begin = 0, end: number = this.length): DeviceArray<T> {
     const { type, length, home, handle, byteOffset, storage } = checkAlive(this);
-    const place = (name: string, at: number): number => (checkInteger(name, at, -length, length) < 0 ? at + length : at);
+    const place = (name: string, at: number): number =>
+      checkInteger(name, at, -length, length) < 0 ? at + length : at;
     const first = place("subarray()'s begin", begin);
     const last = place("subarray()'s end", end);
     if (last < first) throw new RangeError(`subarray()'s end (${end}) lies before its begin (${begin}).`);
-    return new DeviceArray(type, last - first, home, handle, byteOffset + first * type.BYTES_PER_ELEMENT, storage, true);
+    return new DeviceArray(
+      type,
+      last - first,
+      home,
+      handle,
+      byteOffset + first * type.BYTES_PER_ELEMENT,
+      storage,
+      true,
+    );
   }
 
   /** A handle for another thread. Do not dispose of this array until that thread has opened the handle. */
   share(): ArrayHandle<T> {
     const { remains } = checkAlive(this).storage;
-    if (!remains) throw new TypeError("A chunk's array cannot be shared. Copy it into an array of your own with write().");
+    if (!remains)
+      throw new TypeError("A chunk's array cannot be shared. Copy it into an array of your own with write().");
     remains.token ??= randomUUID();
     addon().share(this.handle, remains.token);
     return { token: remains.token, type: this.type.name, byteOffset: this.byteOffset, length: this.length };
@@ -187,7 +198,11 @@ export function checkAlive<A extends DeviceArray>(array: A): A {
 }
 
 /** A new array on the current device. With `contents` false, the caller must write all of it next. */
-export function createArray<T extends ElementType>(type: T, length: number, contents: Uint8Array | boolean): DeviceArray<T> {
+export function createArray<T extends ElementType>(
+  type: T,
+  length: number,
+  contents: Uint8Array | boolean,
+): DeviceArray<T> {
   const stream = currentStream();
   const storage = newStorage();
   const handle = allocate(stream, storage, length * type.BYTES_PER_ELEMENT, contents);
@@ -202,7 +217,10 @@ function open({ token, type: typeName, byteOffset, length }: ArrayHandle): Devic
   const storage = newStorage();
   const opened = addon().openShare(token, storage);
   if (!opened) {
-    throw new PinringError('DISPOSED', 'This handle names no array: all its holders let go, or it is not from share().');
+    throw new PinringError(
+      'DISPOSED',
+      'This handle names no array: all its holders let go, or it is not from share().',
+    );
   }
   if (end > opened.bytes || start % type.BYTES_PER_ELEMENT !== 0) {
     addon().release(opened.id);
@@ -224,5 +242,7 @@ export function array(source: unknown, length?: number): DeviceArray {
   const type = typeOfView(source);
   if (type) return createArray(type, (source as View).length, hostBytes('array()', source as View));
   if (isObject(source) && typeof source.token === 'string') return open(source as unknown as ArrayHandle);
-  throw new TypeError(`array() takes a type and a length, a typed array, or a handle from share(), not ${show(source)}.`);
+  throw new TypeError(
+    `array() takes a type and a length, a typed array, or a handle from share(), not ${show(source)}.`,
+  );
 }

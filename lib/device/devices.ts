@@ -76,7 +76,10 @@ export function findDevice(value: unknown): Device {
   const name = checkDeviceName(value);
   if (name === 'auto') {
     if (list('cuda').length > 0) return list('cuda')[0];
-    sayOnce('cpu', 'no NVIDIA driver or GPU was found, so the CPU device is used. PINRING_DEVICE=cpu says so up front.');
+    sayOnce(
+      'cpu',
+      'no NVIDIA driver or GPU was found, so the CPU device is used. PINRING_DEVICE=cpu says so up front.',
+    );
     return list('cpu')[0];
   }
   const [kind, ordinal = 0] = name.split(':') as [Kind, string?];

@@ -79,9 +79,24 @@ export class Lane {
     this.#handles = withDeviceMemory(this.device, bytes, () => this.#native.createLane(stream.handle, options));
   }
 
-  array(isInput: boolean, slot: number, offset: number, type: ElementType, length: number, storage: Storage): DeviceArray {
+  array(
+    isInput: boolean,
+    slot: number,
+    offset: number,
+    type: ElementType,
+    length: number,
+    storage: Storage,
+  ): DeviceArray {
     const at = slot * (isInput ? this.copiesIn : this.copiesOut).slotBytes + offset;
-    return new DeviceArray(type, length, this.device, isInput ? this.#handles.input : this.#handles.output, at, storage, true);
+    return new DeviceArray(
+      type,
+      length,
+      this.device,
+      isInput ? this.#handles.input : this.#handles.output,
+      at,
+      storage,
+      true,
+    );
   }
 
   copyIn(timed: boolean, alone: boolean): void {

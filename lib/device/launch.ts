@@ -12,8 +12,7 @@ export type Extent = number | readonly number[];
 
 /** `threads` is rounded up to whole blocks, so the kernel must check its index. A launch of 0 does nothing. */
 export type LaunchShape =
-  | { threads: Extent; block?: Extent; sharedBytes?: number }
-  | { grid: Extent; block: Extent; sharedBytes?: number };
+  { threads: Extent; block?: Extent; sharedBytes?: number } | { grid: Extent; block: Extent; sharedBytes?: number };
 
 /**
  * For a pointer: a DeviceArray, a pinned typed array, an address from `pointer()`, or null.
@@ -40,7 +39,8 @@ function packExtent(name: string, extent: unknown, at: number, min: number, max:
     scratch[at] = checkInteger(name, extent, min, max[0]);
     return;
   }
-  if (extent.length < 1 || extent.length > 3) throw new RangeError(`${name} takes 1 to 3 numbers, not ${show(extent)}.`);
+  if (extent.length < 1 || extent.length > 3)
+    throw new RangeError(`${name} takes 1 to 3 numbers, not ${show(extent)}.`);
   for (let i = 0; i < extent.length; i++) scratch[at + i] = checkInteger(name, extent[i], min, max[i]);
 }
 
@@ -62,7 +62,12 @@ function packShape(shape: unknown, limits: KernelLimits): void {
       packExtent('block', limits.maxThreadsPerBlock, BLOCK, 1, MAX_BLOCK);
     }
     for (let i = 0; i < 3; i++) {
-      scratch[GRID + i] = checkInteger('threads / block', Math.ceil(scratch[GRID + i] / scratch[BLOCK + i]), 0, MAX_GRID[i]);
+      scratch[GRID + i] = checkInteger(
+        'threads / block',
+        Math.ceil(scratch[GRID + i] / scratch[BLOCK + i]),
+        0,
+        MAX_GRID[i],
+      );
     }
   }
   if (volume(BLOCK) > limits.maxThreadsPerBlock) {
@@ -128,7 +133,9 @@ function pinnedBytes(formal: Formal, value: unknown): Uint8Array {
   const bytes = type && bytesOf(value as View);
   if (!type || !bytes || !addon().isPinned(bytes)) {
     const remedy = type ? ' Copy it to the device with array(), or make it with pinned().' : '';
-    throw new TypeError(`${formal.name} must be a DeviceArray, not ${type ? 'pageable memory' : show(value)}.${remedy}`);
+    throw new TypeError(
+      `${formal.name} must be a DeviceArray, not ${type ? 'pageable memory' : show(value)}.${remedy}`,
+    );
   }
   checkPointee(formal, type, addon().misalignment(bytes, 256));
   return bytes;
@@ -149,7 +156,9 @@ export class Signature {
       this.#bytes = at + (parameter.pointer ? 8 : parameter.bytes);
     }
     if (this.#bytes > ARGUMENT_BYTES) {
-      throw new RangeError(`${name} takes ${this.#bytes} bytes of arguments; the limit is ${ARGUMENT_BYTES}. Pass an array.`);
+      throw new RangeError(
+        `${name} takes ${this.#bytes} bytes of arguments; the limit is ${ARGUMENT_BYTES}. Pass an array.`,
+      );
     }
   }
 
@@ -158,7 +167,9 @@ export class Signature {
     packShape(shape, limits);
     if (args.length !== formals.length) {
       const list = formals.map(describe).join(', ');
-      throw new TypeError(`${this.#name} takes ${formals.length} arguments (${list}) after its shape, not ${args.length}.`);
+      throw new TypeError(
+        `${this.#name} takes ${formals.length} arguments (${list}) after its shape, not ${args.length}.`,
+      );
     }
     let next = POINTERS;
     let views: Uint8Array[] | undefined;

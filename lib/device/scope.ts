@@ -34,7 +34,10 @@ export interface Scope {
 }
 
 const storage = shared('storage', () => new AsyncLocalStorage<Scope>());
-const root = shared('root', (): Scope => ({ task: { streams: [], ended: false }, priority: 'normal', device: undefined }));
+const root = shared(
+  'root',
+  (): Scope => ({ task: { streams: [], ended: false }, priority: 'normal', device: undefined }),
+);
 
 export function currentScope(): Scope {
   return storage.getStore() ?? root;

@@ -22,8 +22,7 @@ export type Compare = 'eq' | 'geq' | 'and' | 'nor';
 
 /** One entry of `stream.batch()`. */
 export type WordOperation =
-  | { wait: Word; value: number | bigint; compare?: Compare }
-  | { write: Word; value: number | bigint };
+  { wait: Word; value: number | bigint; compare?: Compare } | { write: Word; value: number | bigint };
 
 /** In the addon's order; a write comes after them. */
 const COMPARES: readonly Compare[] = ['geq', 'eq', 'and', 'nor'];
@@ -68,7 +67,9 @@ export function enqueueWords(stream: StreamState, operations: readonly WordOpera
   for (let i = 0; i < operations.length; i++) {
     const operation: unknown = operations[i];
     if (!isObject(operation) || 'wait' in operation === 'write' in operation) {
-      throw new TypeError(`Operation ${i} must be { wait, value, compare? } or { write, value }, not ${show(operation)}.`);
+      throw new TypeError(
+        `Operation ${i} must be { wait, value, compare? } or { write, value }, not ${show(operation)}.`,
+      );
     }
     const isWait = 'wait' in operation;
     checkOptions(isWait ? 'A wait' : 'A write', operation, isWait ? ['wait', 'value', 'compare'] : ['write', 'value']);

@@ -34,7 +34,10 @@ export class Banks {
     const bytes = slots * (plan.input.slotBytes + plan.output.slotBytes);
     for (const device of devices) {
       if (bytes * devices.filter((other) => other === device).length <= device.memoryBytes) continue;
-      throw new PinringError('OUT_OF_MEMORY', `${slots} slots take ${bytes} bytes, more than ${device.id} has. ${REMEDY}`);
+      throw new PinringError(
+        'OUT_OF_MEMORY',
+        `${slots} slots take ${bytes} bytes, more than ${device.id} has. ${REMEDY}`,
+      );
     }
     // A CPU device's memory is the host's too.
     checkHostRoom(bytes * (devices.length + devices.filter(({ kind }) => kind === 'cpu').length), REMEDY);
@@ -61,7 +64,9 @@ export class Banks {
   }
 
   async lock(): Promise<void> {
-    const all = this.#pins.map(async ({ handle, device }) => addon().lockPagesLater(handle, device.kind === 'cuda', device.ordinal));
+    const all = this.#pins.map(async ({ handle, device }) =>
+      addon().lockPagesLater(handle, device.kind === 'cuda', device.ordinal),
+    );
     this.#locking = Promise.allSettled(all);
     await Promise.all(all);
   }
@@ -69,6 +74,8 @@ export class Banks {
   /** Resolves when the pages are unlocked, which waits for the device. With `discard`, their contents go too. */
   async release(discard: boolean): Promise<void> {
     await this.#locking;
-    await Promise.all(this.#pins.splice(0).map(({ handle }) => new Promise<void>((done) => addon().unpin(handle, discard, done))));
+    await Promise.all(
+      this.#pins.splice(0).map(({ handle }) => new Promise<void>((done) => addon().unpin(handle, discard, done))),
+    );
   }
 }

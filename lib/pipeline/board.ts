@@ -38,7 +38,8 @@ export class Side {
     this.slotBytes = plan.slotBytes;
     this.#headers = headers;
     for (const { buffer, byteOffset, slots } of banks) {
-      for (let i = 0; i < slots; i++) this.slots.push(new Uint8Array(buffer, byteOffset + i * plan.slotBytes, plan.slotBytes));
+      for (let i = 0; i < slots; i++)
+        this.slots.push(new Uint8Array(buffer, byteOffset + i * plan.slotBytes, plan.slotBytes));
     }
   }
 

@@ -13,7 +13,8 @@ const RESERVED = ['layout', 'producer', 'consumer'];
 export function exposeExports(job: Record<string, unknown>, port: MessagePort): void {
   const call: Call = async (path, args) => {
     try {
-      if (!Object.hasOwn(job, path[0]) || RESERVED.includes(path[0])) throw new TypeError(`The job has no other export '${path[0]}'.`);
+      if (!Object.hasOwn(job, path[0]) || RESERVED.includes(path[0]))
+        throw new TypeError(`The job has no other export '${path[0]}'.`);
       let parent: unknown;
       let value: unknown = job;
       for (const key of path) [parent, value] = [value, (value as Record<string, unknown>)[key]];

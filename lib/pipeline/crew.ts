@@ -100,7 +100,8 @@ export class Crew {
     this.stopProducers();
     const finished = (members: Member[]): Promise<unknown> => Promise.all(members.map((it) => it.finished.promise));
     const [inTime] = await Promise.all([within(finished(this.producers), graceMs), finished(this.consumers)]);
-    if (!inTime) process.emitWarning(`pinring: a producer was stopped ${graceMs} ms after close(). It should heed its signal.`);
+    if (!inTime)
+      process.emitWarning(`pinring: a producer was stopped ${graceMs} ms after close(). It should heed its signal.`);
     return this.consumers.map(({ value }) => value);
   }
 
@@ -149,11 +150,18 @@ export class Crew {
     if (hasCode(cause, 'DEVICE_FAULT') || hasCode(cause, 'RING_CORRUPT')) return cause;
     if (this.#phase === 'opening' && (stage === 'setup' || hasCode(cause, 'WOULD_DEADLOCK'))) return cause;
     if (stage === 'import') {
-      return new PinringError('JOB_LOAD_FAILED', `The job ${brief.jobUrl.slice(0, 200)} did not load: ${messageOf(cause)}`, { cause });
+      return new PinringError(
+        'JOB_LOAD_FAILED',
+        `The job ${brief.jobUrl.slice(0, 200)} did not load: ${messageOf(cause)}`,
+        { cause },
+      );
     }
     const code = brief.role === 'producer' ? 'PRODUCER_FAILED' : 'CONSUMER_FAILED';
     const { cudaError } = cause instanceof PinringError ? cause : { cudaError: undefined };
-    return new PinringError(code, `${capitalised(name)} failed: ${messageOf(cause)}`, { cause, ...(cudaError && { cudaError }) });
+    return new PinringError(code, `${capitalised(name)} failed: ${messageOf(cause)}`, {
+      cause,
+      ...(cudaError && { cudaError }),
+    });
   }
 
   #spawn(role: Role, index: number, count: number): void {
@@ -182,32 +190,35 @@ export class Crew {
   }
 
   #hear(member: Member, message: Exclude<FromWorker, { type: 'wantTask' }>): void {
-    switch (message?.type) {
-      case 'loaded':
-        return this.loaded.resolve(message);
-      case 'spans':
-        return this.#events.spans(member.brief.index, message.spans);
-      case 'failed':
-        return this.bury(member, unpackError(message.error), message.stage, message.lostSlot);
-      case 'ready':
-        if (member.state === 'starting') member.state = 'running';
-        if (this.#phase !== 'opening' || [...this.#living].some(({ state }) => state === 'starting')) return;
-        this.#phase = 'open';
-        this.ready.resolve();
-        return this.#checkProducers();
-      case 'returned':
-        if (member.state === 'starting' && (this.#phase === 'opening' || this.#phase === 'open')) {
-          return this.bury(member, new Error('It returned before it asked for a slot or a chunk.'));
-        }
-        if (member.state !== 'failed') member.state = 'returned';
-        member.value = message.value;
-        member.finished.resolve();
-        if (member.brief.role === 'producer') this.#checkProducers();
+    if (message?.type === 'loaded') this.loaded.resolve(message);
+    else if (message?.type === 'spans') this.#events.spans(member.brief.index, message.spans);
+    else if (message?.type === 'failed') this.bury(member, unpackError(message.error), message.stage, message.lostSlot);
+    else if (message?.type === 'ready') this.#becameReady(member);
+    else if (message?.type === 'returned') this.#returned(member, message.value);
+  }
+
+  #becameReady(member: Member): void {
+    if (member.state === 'starting') member.state = 'running';
+    if (this.#phase !== 'opening' || [...this.#living].some(({ state }) => state === 'starting')) return;
+    this.#phase = 'open';
+    this.ready.resolve();
+    this.#checkProducers();
+  }
+
+  #returned(member: Member, value: unknown): void {
+    if (member.state === 'starting' && (this.#phase === 'opening' || this.#phase === 'open')) {
+      this.bury(member, new Error('It returned before it asked for a slot or a chunk.'));
+      return;
     }
+    if (member.state !== 'failed') member.state = 'returned';
+    member.value = value;
+    member.finished.resolve();
+    if (member.brief.role === 'producer') this.#checkProducers();
   }
 
   #checkProducers(): void {
-    if (this.#phase !== 'open' || this.producers.some(({ state }) => state === 'starting' || state === 'running')) return;
+    if (this.#phase !== 'open' || this.producers.some(({ state }) => state === 'starting' || state === 'running'))
+      return;
     this.#events.producersGone(this.#lastCause);
   }
 }

@@ -117,7 +117,11 @@ export class Engine {
   /** Throws unless the pipeline can take more work. */
   accept(method: string, needsProducer: boolean, handle: object): void {
     this.#checkOpen();
-    if (this.#run) throw new PinringError('BUSY', `${method} must wait until the run has ended. Read it to its end, or leave its loop.`);
+    if (this.#run)
+      throw new PinringError(
+        'BUSY',
+        `${method} must wait until the run has ended. Read it to its end, or leave its loop.`,
+      );
     if (needsProducer && this.crew.producers.length === 0) {
       throw new TypeError(`${method} needs a producer, and this pipeline has none. Fill slots with claim().`);
     }
@@ -137,7 +141,8 @@ export class Engine {
     checkBoolean('lease', lease);
     if (onError !== undefined) checkFunction('onError', onError);
     this.accept('run()', true, handle);
-    if (this.requests.live.size > 0) throw new PinringError('BUSY', 'run() must wait until every submit() and claim() has ended.');
+    if (this.requests.live.size > 0)
+      throw new PinringError('BUSY', 'run() must wait until every submit() and claim() has ended.');
     const tasks = checkTasks(given);
     const ended = (): void => {
       if (this.#run === run) this.#run = undefined;
@@ -196,7 +201,10 @@ export class Engine {
       failure.told = true;
       throw failure.reason;
     }
-    if (failure) throw new PinringError('CLOSED', `The pipeline has ended: ${messageOf(failure.reason)}`, { cause: failure.reason });
+    if (failure)
+      throw new PinringError('CLOSED', `The pipeline has ended: ${messageOf(failure.reason)}`, {
+        cause: failure.reason,
+      });
     if (this.#closing) throw new PinringError('CLOSED', 'The pipeline has been closed. Open a new one.');
   }
 
@@ -231,7 +239,8 @@ export class Engine {
 
   async #drain(): Promise<void> {
     const { desk, requests } = this;
-    const refusal = (): PinringError => new PinringError('CLOSED', 'The pipeline was closed before this could be finished.');
+    const refusal = (): PinringError =>
+      new PinringError('CLOSED', 'The pipeline was closed before this could be finished.');
     this.#run?.stopFeeding(refusal);
     if (this.#taskless) {
       desk.withdraw(() => undefined);
@@ -246,7 +255,8 @@ export class Engine {
       requests.refuse(({ isOwed }) => !isOwed && { reason: refusal() });
       for (const ticket of desk.tickets) {
         const owner = desk.board.ring.ownerOf(ticket.slot);
-        if (owner > APPLICATION && !ticket.taker?.isOwed) desk.revoke(ticket, owner, undefined, this.crew.owning(owner));
+        if (owner > APPLICATION && !ticket.taker?.isOwed)
+          desk.revoke(ticket, owner, undefined, this.crew.owning(owner));
       }
       desk.onRoom();
     }
@@ -256,7 +266,9 @@ export class Engine {
     const reason = failed ? this.#failure?.reason : new PinringError('CLOSED', 'The pipeline has been closed.');
     this.#settings.signal?.removeEventListener('abort', this.#onSignal);
     // Views that the application still holds keep their contents.
-    const inUse = this.desk?.tickets.some(({ state, slot }) => state === 'leased' || this.desk.board.ring.ownerOf(slot) === APPLICATION);
+    const inUse = this.desk?.tickets.some(
+      ({ state, slot }) => state === 'leased' || this.desk.board.ring.ownerOf(slot) === APPLICATION,
+    );
     if (this.desk) {
       this.desk.stop();
       this.requests.refuse(() => ({ reason }));
@@ -307,7 +319,11 @@ export class Engine {
     const { owner } = member.brief;
     for (const ticket of desk.tickets) {
       if (desk.board.ring.ownerOf(ticket.slot) !== owner) continue;
-      const error = ticket.failure('PRODUCER_FAILED', `was lost when ${member.name} failed: ${messageOf(cause)}`, cause);
+      const error = ticket.failure(
+        'PRODUCER_FAILED',
+        `was lost when ${member.name} failed: ${messageOf(cause)}`,
+        cause,
+      );
       desk.revoke(ticket, owner, error, member);
     }
     return desk.tickets.some(({ haunter }) => haunter === member);
@@ -341,7 +357,9 @@ export class Engine {
     this.#run?.stopFeeding(() => this.#noProducer());
     this.requests.refuse(({ isClaim, ticket, task }) => !isClaim && !ticket && { reason: this.#noProducer(task) });
     const { message } = this.#noProducer();
-    this.desk.withdraw((ticket) => (ticket.taker?.isOwed ? ticket.failure('PRODUCER_FAILED', `was not begun. ${message}`, cause) : undefined));
+    this.desk.withdraw((ticket) =>
+      ticket.taker?.isOwed ? ticket.failure('PRODUCER_FAILED', `was not begun. ${message}`, cause) : undefined,
+    );
     this.desk.onRoom();
   }
 }

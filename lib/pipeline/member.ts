@@ -1,7 +1,8 @@
 // The application's end of one producer or consumer: a worker thread, or a session on this thread.
+
+import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
 import consumerSource from 'worker:consumer';
 import producerSource from 'worker:producer';
-import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
 import { deferred, turn } from '../clock.ts';
 import { runTask } from '../device/scope.ts';
 import { type Caller, callerOn } from './calls.ts';
@@ -71,7 +72,13 @@ function startHere(job: JobModule, brief: Brief, events: MemberEvents): Thread {
   };
   const session = new Session(seat);
   const Loop = brief.role === 'producer' ? ProducerSlots : ConsumerChunks;
-  runTask(brief.device, 'normal', () => session.run(async () => job, (context) => new Loop(context), turn));
+  runTask(brief.device, 'normal', () =>
+    session.run(
+      async () => job,
+      (context) => new Loop(context),
+      turn,
+    ),
+  );
   return {
     post: (message) => session.receive(message),
     terminate() {
@@ -108,7 +115,8 @@ export class Member {
       this.finished.resolve();
       this.exited.resolve();
     };
-    this.#thread = typeof job === 'string' ? startWorker(brief, { ...events, exit }) : startHere(job, brief, { ...events, exit });
+    this.#thread =
+      typeof job === 'string' ? startWorker(brief, { ...events, exit }) : startHere(job, brief, { ...events, exit });
   }
 
   post(message: ToWorker): void {

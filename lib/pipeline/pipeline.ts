@@ -81,7 +81,9 @@ class Handle {
  */
 export function pipeline<J extends Job = Job>(
   job: URL | string | J,
-  ...options: Record<never, never> extends PipelineOptions<J> ? [options?: PipelineOptions<J>] : [options: PipelineOptions<J>]
+  ...options: Record<never, never> extends PipelineOptions<J>
+    ? [options?: PipelineOptions<J>]
+    : [options: PipelineOptions<J>]
 ): Promise<Pipeline<J>>;
 export async function pipeline(job: unknown, options?: PipelineOptions): Promise<unknown> {
   const engine = new Engine(checkSettings(job, options));

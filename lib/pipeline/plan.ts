@@ -41,23 +41,29 @@ function planSide(side: string, given: unknown, firstId: number): SidePlan {
   const fields = Object.entries(given).map(([name, field], i): FieldPlan => {
     const path = `layout.${side}.${name}`;
     if (name === '__proto__') throw new TypeError(`${path} is not a name that a field can have.`);
-    if (!Array.isArray(field) || field.length !== 2) throw new TypeError(`${path} must be [Type, length], not ${show(field)}.`);
+    if (!Array.isArray(field) || field.length !== 2)
+      throw new TypeError(`${path} must be [Type, length], not ${show(field)}.`);
     const type = checkType(`The type of ${path}`, field[0]);
     const length = checkInteger(`The length of ${path}`, field[1], 1);
     const offset = slotBytes;
     slotBytes += Math.ceil((length * type.BYTES_PER_ELEMENT) / FIELD_ALIGNMENT) * FIELD_ALIGNMENT;
     if (slotBytes > MAX_SLOT_BYTES) {
-      throw new RangeError(`With ${path} a slot has ${slotBytes} bytes; the limit is ${MAX_SLOT_BYTES}. Use smaller chunks.`);
+      throw new RangeError(
+        `With ${path} a slot has ${slotBytes} bytes; the limit is ${MAX_SLOT_BYTES}. Use smaller chunks.`,
+      );
     }
     return { name, typeName: type.name, length, offset, id: firstId + i };
   });
-  if (fields.length > MAX_FIELDS) throw new RangeError(`layout.${side} has ${fields.length} fields; the limit is ${MAX_FIELDS}.`);
+  if (fields.length > MAX_FIELDS)
+    throw new RangeError(`layout.${side} has ${fields.length} fields; the limit is ${MAX_FIELDS}.`);
   return { fields, slotBytes };
 }
 
 export function planLayout(layout: unknown): Plan {
   if (!isObject(layout)) {
-    throw new TypeError(`A job must export a layout, { input, output? } or a function that gives one, not ${show(layout)}.`);
+    throw new TypeError(
+      `A job must export a layout, { input, output? } or a function that gives one, not ${show(layout)}.`,
+    );
   }
   checkOptions('layout', layout, ['input', 'output']);
   const input = planSide('input', layout.input, 0);
@@ -80,7 +86,8 @@ export function checkLengths(method: string, lengths: unknown, fields: readonly 
   for (const key in lengths) {
     let known = false;
     for (const { name } of fields) known ||= name === key;
-    if (!known) throw new TypeError(`${method} has no field ${show(key)}. It has: ${fields.map(({ name }) => name).join(', ')}.`);
+    if (!known)
+      throw new TypeError(`${method} has no field ${show(key)}. It has: ${fields.map(({ name }) => name).join(', ')}.`);
   }
   return lengths;
 }

@@ -97,7 +97,10 @@ class Request implements Taker, Filler {
     this.refusal = { reason };
     this.#settle()?.reject(reason);
     this.#end();
-    if (!this.ticket) return this.#requests.forgetQueued();
+    if (!this.ticket) {
+      this.#requests.forgetQueued();
+      return;
+    }
     // The caller may still be writing to a slot that it holds, so that stays out of use until the caller ends it.
     if (this.#held && HeldSlot.isOpen(this.#held)) desk.revoke(this.ticket, APPLICATION, undefined, this);
     desk.cancel(this.ticket);
@@ -155,7 +158,10 @@ export class Requests {
     const { desk, maxQueued } = this.context;
     const request = new Request(this, method, task, options);
     if (this.queued >= maxQueued && !this.#hasRoom()) {
-      throw new PinringError('QUEUE_FULL', `${this.queued} calls already wait for a slot. Try again later, or raise maxQueued.`);
+      throw new PinringError(
+        'QUEUE_FULL',
+        `${this.queued} calls already wait for a slot. Try again later, or raise maxQueued.`,
+      );
     }
     request.begin();
     const answer = request.expect();
@@ -190,7 +196,9 @@ export class Requests {
   }
 
   /** Refuses the requests that `reasonFor` gives a reason for. */
-  refuse(reasonFor: (request: Pick<Request, 'isClaim' | 'isOwed' | 'ticket' | 'task'>) => { reason: unknown } | false): void {
+  refuse(
+    reasonFor: (request: Pick<Request, 'isClaim' | 'isOwed' | 'ticket' | 'task'>) => { reason: unknown } | false,
+  ): void {
     for (const request of [...this.live]) {
       const refusal = reasonFor(request);
       if (refusal) request.refuse(refusal.reason);

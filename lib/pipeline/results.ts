@@ -39,7 +39,12 @@ export async function copyOutputLater({ output }: Board, slot: number): Promise<
 /** The caller's own copy. Frees the slot; follow it with onRoom(). */
 export function copyResult(desk: Desk, ticket: Ticket): AnyResult {
   const { index, task, slot } = ticket;
-  const result = { index, task, meta: desk.board.headers.json(slot), output: ticket.output ?? copyOutput(desk.board, slot) };
+  const result = {
+    index,
+    task,
+    meta: desk.board.headers.json(slot),
+    output: ticket.output ?? copyOutput(desk.board, slot),
+  };
   desk.free(ticket);
   return result;
 }

@@ -19,7 +19,8 @@ export type Tasks = number | { iterator: Iterator<unknown> | AsyncIterator<unkno
 export function checkTasks(tasks: unknown): Tasks {
   if (tasks === undefined) return undefined;
   if (typeof tasks === 'number') return tasks === Infinity ? tasks : checkInteger('The count of tasks', tasks, 0);
-  const iterable = typeof tasks === 'object' ? (tasks as Partial<Iterable<unknown> & AsyncIterable<unknown>> | null) : null;
+  const iterable =
+    typeof tasks === 'object' ? (tasks as Partial<Iterable<unknown> & AsyncIterable<unknown>> | null) : null;
   const iterator = iterable?.[Symbol.asyncIterator]?.() ?? iterable?.[Symbol.iterator]?.();
   if (iterator) return { iterator, isAsync: iterable?.[Symbol.asyncIterator] !== undefined };
   throw new TypeError(`run() takes a count, an iterable or an async iterable of tasks, not ${show(tasks)}.`);
@@ -252,7 +253,8 @@ export class Run implements Taker {
     while (this.#line.peek()?.state === 'done') {
       const ticket = this.#line.shift() as Ticket;
       const { error, outcome } = ticket;
-      if (outcome === Outcome.ok) return this.lease ? new LeasedResult(this.#desk, ticket) : copyResult(this.#desk, ticket);
+      if (outcome === Outcome.ok)
+        return this.lease ? new LeasedResult(this.#desk, ticket) : copyResult(this.#desk, ticket);
       this.#desk.free(ticket);
       if (error) return error;
     }

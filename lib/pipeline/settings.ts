@@ -52,7 +52,10 @@ function checkJob(job: unknown): string | JobModule {
   // Inside a program from `bun build --compile`, only an import can tell.
   const path = fileURLToPath(url);
   if (!path.startsWith('/$bunfs/') && !statSync(path, { throwIfNoEntry: false })?.isFile()) {
-    throw new PinringError('JOB_LOAD_FAILED', `There is no job file ${path}. Name it with new URL('./job.js', import.meta.url).`);
+    throw new PinringError(
+      'JOB_LOAD_FAILED',
+      `There is no job file ${path}. Name it with new URL('./job.js', import.meta.url).`,
+    );
   }
   return url.href;
 }
@@ -77,9 +80,18 @@ function snapshot(params: unknown): unknown {
 
 export function checkSettings(job: unknown, given: (Settings & { params?: unknown }) | undefined): Checked {
   const options = checkOptions('pipeline()', given, KEYS);
-  const { producers, slots, trace, ordered = true, release = 'callback', copyStreams = true, zeroOutput = true } = options;
+  const {
+    producers,
+    slots,
+    trace,
+    ordered = true,
+    release = 'callback',
+    copyStreams = true,
+    zeroOutput = true,
+  } = options;
   const { maxQueued = 65_536, taskTimeoutMs = Infinity, leaseTimeoutMs = 4000 } = options;
-  const limit = (name: string, value: number, min: number): number => (value === Infinity ? value : checkInteger(name, value, min));
+  const limit = (name: string, value: number, min: number): number =>
+    value === Infinity ? value : checkInteger(name, value, min);
   if (trace !== undefined && typeof trace !== 'string' && !(trace instanceof URL)) {
     throw new TypeError(`trace must be a file's path, not ${show(trace)}.`);
   }

@@ -73,7 +73,11 @@ export class HeldSlot {
     const given = lengths === undefined ? NO_LENGTHS : checkLengths('publish()', lengths, input.fields);
     for (const field of input.fields) {
       const length = Object.hasOwn(given, field.name) ? given[field.name] : undefined;
-      headers.setLength(this.#slot, field.id, length === undefined ? field.length : checkLength('publish()', field, length));
+      headers.setLength(
+        this.#slot,
+        field.id,
+        length === undefined ? field.length : checkLength('publish()', field, length),
+      );
     }
     if (!headers.setJson(this.#slot, metaText(meta))) {
       throw new RangeError(`meta is longer than ${TEXT_BYTES} bytes as JSON. Put bulk data in a field of the layout.`);

@@ -102,13 +102,24 @@ export class Tally {
     let advice = ADVICE[bottleneck];
     if (load(bottleneck) < 0.6 * busyMs) {
       if (slots * consumers < producers + 3) advice = 'No leg is kept busy: raise slots.';
-      else if (!copyStreams) advice = 'No leg is kept busy: set copyStreams: true, so that copies overlap with kernels.';
+      else if (!copyStreams)
+        advice = 'No leg is kept busy: set copyStreams: true, so that copies overlap with kernels.';
       else if (busyMs < this.chunks * 0.02) advice = 'The cost of each chunk outweighs its work: use larger chunks.';
       else advice = `No leg is kept busy: keep more tasks in flight, or raise slots. Then: ${advice}`;
     }
     const { chunks, failed, skipped, bytesIn, bytesOut } = this;
     const [p50, p90, p99] = [0.5, 0.9, 0.99].map((share) => this.#percentile(share));
     const verdict = chunks > 0 ? { bottleneck, advice } : { bottleneck: null, advice: 'No chunk has finished yet.' };
-    return { chunks, failed, skipped, bytesIn, bytesOut, busyMs, legMs, latencyMs: { p50, p90, p99, max: this.#maxMs }, ...verdict };
+    return {
+      chunks,
+      failed,
+      skipped,
+      bytesIn,
+      bytesOut,
+      busyMs,
+      legMs,
+      latencyMs: { p50, p90, p99, max: this.#maxMs },
+      ...verdict,
+    };
   }
 }

@@ -36,7 +36,15 @@ export class Trace {
   batch(consumer: number, { index, chunks, times }: Span, hasOutput: boolean): void {
     for (let row = 0; row < (hasOutput ? 4 : 3); row++) {
       const [start, end] = times.slice(row * 2);
-      this.#add(10_000 + consumer * 4 + row, `${CONSUMER_ROWS[row]} ${consumer}`, CONSUMER_EVENTS[row], index, chunks, start, end);
+      this.#add(
+        10_000 + consumer * 4 + row,
+        `${CONSUMER_ROWS[row]} ${consumer}`,
+        CONSUMER_EVENTS[row],
+        index,
+        chunks,
+        start,
+        end,
+      );
     }
   }
 

@@ -53,7 +53,12 @@ export interface Lease<J extends Job = Job> extends Result<J>, Disposable {
 type Taken<J extends Job, Leased> = Leased extends true ? Lease<J> : Result<J>;
 
 /** A slot that the application fills itself. */
-export type ClaimedSlot<J extends Job = Job, Leased = false> = Slot<J['layout'], undefined, MetaOf<J>, Promise<Taken<J, Leased>>>;
+export type ClaimedSlot<J extends Job = Job, Leased = false> = Slot<
+  J['layout'],
+  undefined,
+  MetaOf<J>,
+  Promise<Taken<J, Leased>>
+>;
 
 /** Options of `submit()` and `claim()`. */
 export interface SubmitOptions<Leased extends boolean = boolean> {

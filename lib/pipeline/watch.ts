@@ -78,7 +78,9 @@ export class Starvation {
     const claimed = tickets.filter(({ slot }) => ring.ownerOf(slot) === APPLICATION).map(({ index }) => index);
     const firstClaim = desk.ordered ? Math.min(...claimed) : Infinity;
     const isHeld = ({ state, index }: (typeof tickets)[number]): boolean =>
-      state === 'leased' || state === 'quarantined' || (state === 'out' && (index >= firstClaim || claimed.includes(index)));
+      state === 'leased' ||
+      state === 'quarantined' ||
+      (state === 'out' && (index >= firstClaim || claimed.includes(index)));
     if (!tickets.every(isHeld)) this.#since = now();
     if (now() - this.#since < this.#timeoutMs) return undefined;
     this.#since = now();

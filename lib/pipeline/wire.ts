@@ -4,7 +4,14 @@ import { type ErrorCode, messageOf, PinringError } from '../errors.ts';
 
 export type WireError =
   | { value: unknown }
-  | { name: string; message: string; stack?: string; pinring: boolean; more: Record<string, unknown>; cause?: WireError };
+  | {
+      name: string;
+      message: string;
+      stack?: string;
+      pinring: boolean;
+      more: Record<string, unknown>;
+      cause?: WireError;
+    };
 
 // Three errors deep, with every character escaped, this still fits a slot's header.
 const MAX_TEXT = 1200;
@@ -17,7 +24,9 @@ export function isPlain(value: unknown, depth = 0): boolean {
   if (value === null) return true;
   if (depth > 16) return false;
   const values = Object.values(value);
-  const simple = Array.isArray(value) ? values.length === value.length : Object.getPrototypeOf(value) === Object.prototype;
+  const simple = Array.isArray(value)
+    ? values.length === value.length
+    : Object.getPrototypeOf(value) === Object.prototype;
   return simple && values.every((item) => isPlain(item, depth + 1));
 }
 
@@ -26,7 +35,9 @@ export function packError(error: unknown, maxText = Infinity, depth = 1): WireEr
   const isSmall = (value: unknown): boolean => isPlain(value) && JSON.stringify(value).length <= Math.min(maxText, 1e6);
   try {
     if (!isObject(error) || typeof error.message !== 'string') return { value: isSmall(error) ? error : show(error) };
-    const more = Object.entries({ ...error, code: error.code }).filter(([key, value]) => key !== 'cause' && isSmall(value));
+    const more = Object.entries({ ...error, code: error.code }).filter(
+      ([key, value]) => key !== 'cause' && isSmall(value),
+    );
     return {
       name: String(error.name ?? 'Error').slice(0, 100),
       message: error.message.slice(0, maxText),

@@ -68,7 +68,11 @@ export class Headers {
   /** False, with nothing changed, if the text is too long. */
   setJson(slot: number, text: string | undefined): boolean {
     if (text !== undefined && text.length * 3 > TEXT_BYTES && Buffer.byteLength(text) > TEXT_BYTES) return false;
-    this.setWord(slot, SlotWord.textBytes, text === undefined ? 0 : this.#text.write(text, slot * TEXT_BYTES, TEXT_BYTES));
+    this.setWord(
+      slot,
+      SlotWord.textBytes,
+      text === undefined ? 0 : this.#text.write(text, slot * TEXT_BYTES, TEXT_BYTES),
+    );
     return true;
   }
 }

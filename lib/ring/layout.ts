@@ -28,7 +28,15 @@ export const Word = {
 export const LaneWord = { bell: 0, assigned: LINE, finished: 2 * LINE } as const;
 
 /** Words of one slot. The lengths of its fields follow, inputs first. */
-export const SlotWord = { state: 0, outcome: 1, taskKind: 2, textBytes: 3, cancelled: 4, producer: 5, lengths: 14 } as const;
+export const SlotWord = {
+  state: 0,
+  outcome: 1,
+  taskKind: 2,
+  textBytes: 3,
+  cancelled: 4,
+  producer: 5,
+  lengths: 14,
+} as const;
 
 /** Float64 values of one slot, counted from its first word. */
 export const SlotNumber = { index: 3, task: 4, claimedAt: 5, publishedAt: 6 } as const;

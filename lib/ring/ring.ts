@@ -111,7 +111,8 @@ export class Ring {
       const slot = Atomics.load(this.words, this.at.offers + (head & this.at.offerMask));
       if (slot < 0 || slot >= this.consumers * this.slots) throw corrupt();
       if ((waiting < 0 || waiting > this.at.offerMask) && Atomics.load(this.words, Word.head) === head) throw corrupt();
-      const won = Atomics.compareExchange(this.words, this.#state(slot), offered(head), filling(owner)) === offered(head);
+      const won =
+        Atomics.compareExchange(this.words, this.#state(slot), offered(head), filling(owner)) === offered(head);
       Atomics.compareExchange(this.words, Word.head, head, head + 1);
       if (won) return slot;
     }

@@ -5,9 +5,11 @@ import { kernel } from '../kernel.ts';
 import type { KernelArgument } from '../launch.ts';
 
 /** Queues the statement for every element. All arrays have one length; a number stands for a constant array. */
-export type Elementwise<T extends Record<string, ElementType>> = (operands: {
-  [Name in keyof T]: DeviceArray<T[Name]> | Element<T[Name]>;
-}) => void;
+export type Elementwise<T extends Record<string, ElementType>> = (
+  operands: {
+    [Name in keyof T]: DeviceArray<T[Name]> | Element<T[Name]>;
+  },
+) => void;
 
 interface Operand {
   name: string;
@@ -28,7 +30,9 @@ function isWritten(statement: string, name: string): boolean {
 
 function sourceFor(statement: string, operands: readonly Operand[]): string {
   const parameters = operands.map(({ name, type, written }) =>
-    written ? `${cType(type)}* pinring_${name}` : `const ${cType(type)}* pinring_${name}, ${cType(type)} pinring_${name}_0`,
+    written
+      ? `${cType(type)}* pinring_${name}`
+      : `const ${cType(type)}* pinring_${name}, ${cType(type)} pinring_${name}_0`,
   );
   const locals = operands.map(({ name, type, written }) =>
     written
@@ -50,7 +54,8 @@ export async function elementwise<const T extends Record<string, ElementType>>(
   types: T,
 ): Promise<Elementwise<T>> {
   if (typeof statement !== 'string') throw new TypeError(`elementwise() takes a statement, not ${show(statement)}.`);
-  if (!isObject(types)) throw new TypeError(`elementwise() takes types such as { x: Float32Array }, not ${show(types)}.`);
+  if (!isObject(types))
+    throw new TypeError(`elementwise() takes types such as { x: Float32Array }, not ${show(types)}.`);
   const names = Object.keys(types);
   const operands = names.map((name): Operand => {
     if (!/^[A-Za-z_]\w*$/.test(name)) throw new TypeError(`${show(name)} is not a name in C.`);
@@ -76,7 +81,8 @@ export async function elementwise<const T extends Record<string, ElementType>>(
         throw new TypeError(`${name} must be ${wanted}, not ${show(value)}.`);
       }
       length ??= value.length;
-      if (value.length !== length) throw new RangeError(`${name} has length ${value.length}, and the others ${length}.`);
+      if (value.length !== length)
+        throw new RangeError(`${name} has length ${value.length}, and the others ${length}.`);
       args.push(value);
       if (!written) args.push(0);
     }

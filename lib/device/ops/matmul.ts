@@ -28,13 +28,17 @@ const KEYS = ['m', 'n', 'k', 'out', 'transposeA', 'transposeB'];
 
 function checkOperand(name: string, operand: unknown, like: DeviceArray, length: number, device: Device): void {
   if (!(operand instanceof DeviceArray) || kindOf(operand.type) !== 'float' || operand.type !== like.type) {
-    throw new TypeError(`matmul() takes DeviceArrays that are all Float32 or all Float64, and ${name} is ${show(operand)}.`);
+    throw new TypeError(
+      `matmul() takes DeviceArrays that are all Float32 or all Float64, and ${name} is ${show(operand)}.`,
+    );
   }
   if (checkAlive(operand).length !== length) {
     throw new RangeError(`For this m, n and k, ${name} must have length ${length}, not ${operand.length}.`);
   }
   if (operand.home !== device) {
-    throw new TypeError(`${name} is on ${operand.device}, and matmul() runs on ${device.id}. Copy it there with write().`);
+    throw new TypeError(
+      `${name} is on ${operand.device}, and matmul() runs on ${device.id}. Copy it there with write().`,
+    );
   }
 }
 
@@ -49,7 +53,11 @@ function libraryFor(device: Device): string | undefined {
 }
 
 /** Queues the row-major product of `a` (m x k) and `b` (k x n) on the current stream, and returns it (m x n). */
-export function matmul<T extends FloatType>(a: DeviceArray<T>, b: DeviceArray<T>, options: MatmulOptions<T>): DeviceArray<T> {
+export function matmul<T extends FloatType>(
+  a: DeviceArray<T>,
+  b: DeviceArray<T>,
+  options: MatmulOptions<T>,
+): DeviceArray<T> {
   const { m, n, k, out, transposeA = false, transposeB = false } = checkOptions('matmul()', options, KEYS);
   for (const [name, size] of Object.entries({ m, n, k })) checkInteger(name, size, 0, 2 ** 31 - 1);
   checkBoolean('transposeA', transposeA);
@@ -65,7 +73,10 @@ export function matmul<T extends FloatType>(a: DeviceArray<T>, b: DeviceArray<T>
   if (m * n * k === 0) return c.fill(0);
   const library = libraryFor(device);
   if (library === undefined) {
-    sayOnce('cublas', 'cuBLAS was not found, so matmul uses a slower kernel. Install it, or name it in PINRING_CUBLAS.');
+    sayOnce(
+      'cublas',
+      'cuBLAS was not found, so matmul uses a slower kernel. Install it, or name it in PINRING_CUBLAS.',
+    );
     const [int, bool] = [scalar('int', 4), scalar('bool', 1)];
     const operands = [floats(type, true), floats(type, true), floats(type, false)];
     const tiled = builtin(source, 'tiled', type, () => [...operands, int, int, int, bool, bool]);

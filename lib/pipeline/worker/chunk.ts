@@ -75,8 +75,14 @@ export class DeviceChunk {
     for (const field of output.fields) {
       const length = Object.hasOwn(given, field.name) ? given[field.name] : undefined;
       if (length instanceof DeviceArray) {
-        if (checkAlive(length).length !== 1 || kindOf(length.type) === 'float' || length.home !== this.#flight.lane.device) {
-          throw new TypeError(`trim() takes for ${field.name} one integer on the consumer's device, not ${show(length)}.`);
+        if (
+          checkAlive(length).length !== 1 ||
+          kindOf(length.type) === 'float' ||
+          length.home !== this.#flight.lane.device
+        ) {
+          throw new TypeError(
+            `trim() takes for ${field.name} one integer on the consumer's device, not ${show(length)}.`,
+          );
         }
         this.#fetch(field, length);
         this.#counts = (this.#counts ?? new Map()).set(field, length);

@@ -44,7 +44,8 @@ export class ConsumerChunks implements Loop {
   };
 
   async finish(): Promise<void> {
-    if (!this.isOver()) throw new Error('It returned before the pipeline closed. A consumer must loop over all its chunks.');
+    if (!this.isOver())
+      throw new Error('It returned before the pipeline closed. A consumer must loop over all its chunks.');
     if (!this.#halted) await synchronize();
     this.halt();
   }

@@ -111,7 +111,8 @@ export class Flight {
   enqueued(slot: number): void {
     const counted = this.counted[slot - this.first];
     if (this.board.headers.word(slot, SlotWord.outcome) === Outcome.ok) {
-      for (const field of this.board.output.fields) if (!counted?.has(field)) this.#copyBack(this.lane.copiesOut, slot, field);
+      for (const field of this.board.output.fields)
+        if (!counted?.has(field)) this.#copyBack(this.lane.copiesOut, slot, field);
     } else {
       counted?.clear();
     }
@@ -134,7 +135,12 @@ export class Flight {
     const { ring, input, output } = this.board;
     const fields = output.fields.length;
     this.#counts ??= pinned(Uint8Array, ring.slots * fields * 8);
-    const count = viewOn(type, this.#counts.buffer, ((slot - this.first) * fields + field.id - input.fields.length) * 8, 1);
+    const count = viewOn(
+      type,
+      this.#counts.buffer,
+      ((slot - this.first) * fields + field.id - input.fields.length) * 8,
+      1,
+    );
     this.counted[slot - this.first] = (this.counted[slot - this.first] ?? new Map()).set(field, count);
     return bytesOf(count);
   }

@@ -10,8 +10,9 @@ const SAMPLE_MS = 2;
 const SPANS_A_MESSAGE = 256;
 
 interface Sample extends Span {
-  /** The chunks since the sample before. */
+  /** The chunks and the time since the sample before. */
   standsFor: number;
+  sinceMs: number;
 }
 
 export class LegTimer {
@@ -34,7 +35,7 @@ export class LegTimer {
   begin(index: number, chunks: number, time: number): boolean {
     this.#unsampled += chunks;
     if (!this.#context.settings.traced && time - this.#sampledAt < SAMPLE_MS) return false;
-    this.#open = { index, chunks, times: [time], standsFor: this.#unsampled };
+    this.#open = { index, chunks, times: [time], standsFor: this.#unsampled, sinceMs: time - this.#sampledAt };
     this.#samples.push(this.#open);
     this.#sampledAt = time;
     this.#unsampled = 0;
@@ -51,9 +52,11 @@ export class LegTimer {
       const ages = this.#lane.takeTiming();
       if (!ages) return;
       const time = now();
-      const { standsFor, ...span } = this.#samples.shift() as Sample;
+      const { standsFor, sinceMs, ...span } = this.#samples.shift() as Sample;
       for (let leg = 0; leg < 3; leg++) {
-        this.#totals[leg] += (Math.max(0, ages[leg * 2] - ages[leg * 2 + 1]) * standsFor) / span.chunks;
+        const ms = Math.max(0, ages[leg * 2] - ages[leg * 2 + 1]);
+        // One slow sample must not claim more time for the others than there was.
+        this.#totals[leg] += ms + Math.min(sinceMs, (ms * (standsFor - span.chunks)) / span.chunks);
       }
       this.#totals[3] += standsFor;
       if (!this.#context.settings.traced) continue;

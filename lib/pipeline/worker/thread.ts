@@ -25,7 +25,8 @@ export function serve(makeLoop: MakeLoop): void {
     },
   };
   const flush = (): Promise<unknown> => {
-    const pending = 'bun' in process.versions ? [] : [process.stdout, process.stderr].filter((it) => it.writableLength > 0);
+    const pending =
+      'bun' in process.versions ? [] : [process.stdout, process.stderr].filter((it) => it.writableLength > 0);
     return within(Promise.all(pending.map((stream) => new Promise((resolve) => stream.write('', resolve)))), 1000);
   };
 
