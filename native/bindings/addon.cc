@@ -3,6 +3,7 @@
 
 #include "bindings/thread.h"
 #include "core/exit.h"
+#include "inspect/bindings.h"
 
 namespace pinring {
 
@@ -95,7 +96,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   define(exports, "attach", attach);
   define(exports, "exiting", exiting);
   for (auto* defineSome : {defineDevices, defineStreams, defineArrays, definePins, defineKernels, defineLanes,
-                           defineProfiler}) {
+                           defineProfiler, defineInspect}) {
     defineSome(exports);
   }
   return exports;

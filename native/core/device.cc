@@ -4,6 +4,7 @@
 #include <list>
 
 #include "core/exit.h"
+#include "inspect/inspector.h"
 
 namespace pinring {
 namespace {
@@ -27,7 +28,7 @@ Device* findOpen(Family family, int ordinal) {
 Backend& backendOf(Family family) { return family == Family::kCuda ? cudaBackend() : cpuBackend(); }
 
 Device::Device(Family of, int number, DeviceInfo described)
-    : driver_(backendOf(of).open(number)),
+    : driver_(inspect::wrap(backendOf(of).open(number))),
       service_(driver_->createStream(Priority::kHigh, false)),
       family(of),
       ordinal(number),
