@@ -27,14 +27,21 @@ export function commandLine<const O extends ParseArgsOptionsConfig>(usage: strin
 }
 
 /** A flag's value as a whole number. It may end in K, M or G (or KiB, MiB, GiB), for powers of 1,024. */
-export function integer(flag: string, text: string, min?: number): number;
-export function integer(flag: string, text: string | undefined, min?: number): number | undefined;
-export function integer(flag: string, text: string | undefined, min = 1): number | undefined {
+export function integer(flag: string, text: string, min?: number, max?: number): number;
+export function integer(flag: string, text: string | undefined, min?: number, max?: number): number | undefined;
+export function integer(flag: string, text: string | undefined, min = 1, max = Infinity): number | undefined {
   if (text === undefined) return undefined;
   const [, digits, unit = ' '] = /^(\d+)(?:([KMG])(?:i?B)?)?$/i.exec(text) ?? [];
   const value = Number(digits) * 1024 ** ' KMG'.indexOf(unit.toUpperCase());
-  if (Number.isSafeInteger(value) && value >= min) return value;
-  return fail(`--${flag} takes a whole number of at least ${min}, not '${text}'.`, 2);
+  if (Number.isSafeInteger(value) && value >= min && value <= max) return value;
+  const range = max === Infinity ? `of at least ${min}` : `from ${min} to ${max}`;
+  return fail(`--${flag} takes a whole number ${range}, not '${text}'.`, 2);
+}
+
+/** A flag's value as a number from 0 to `max`, which may have a fraction. */
+export function decimal(flag: string, text: string, max: number): number {
+  if (/^(\d+\.?\d*|\.\d+)$/.test(text) && Number(text) <= max) return Number(text);
+  return fail(`--${flag} takes a number from 0 to ${max}, not '${text}'.`, 2);
 }
 
 /** A bar on standard error, drawn only on a terminal. With no `total`, only the note shows. */
