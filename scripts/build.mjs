@@ -1,55 +1,30 @@
-// Builds the addon, the bundle and the type declarations into dist/.
-import { execFileSync } from 'node:child_process';
-import { copyFileSync, mkdirSync, renameSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
-import { fileURLToPath } from 'node:url';
-import { build } from 'esbuild';
+// Builds dist/. With --portable, it holds the tarball's prebuilt addons in place of one for this machine.
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import {
+  bundleCommands,
+  bundleLibrary,
+  copyHeaders,
+  copyLicenses,
+  declareTypes,
+  embedAddons,
+} from './steps/bundle.mjs';
+import { main, root } from './steps/common.mjs';
+import { linkEntry } from './steps/entry.mjs';
+import { buildForHost, buildPortable } from './steps/native.mjs';
 
-const root = fileURLToPath(new URL('..', import.meta.url));
-const run = (program, ...args) => execFileSync(program, args, { cwd: root, stdio: ['ignore', 2, 2] });
-
-const common = {
-  absWorkingDir: root,
-  bundle: true,
-  platform: 'node',
-  target: 'node20',
-  mainFields: ['module', 'main'],
-  loader: { '.cuh': 'text', '.cu': 'text' },
-  logLevel: 'warning',
-};
-
-// `import source from 'worker:NAME'` gives workers/NAME.ts as one script, which runs as CommonJS and as a module alike.
-const inlineWorkers = {
-  name: 'inline-workers',
-  setup(plugin) {
-    plugin.onResolve({ filter: /^worker:/ }, ({ path }) => ({ path: path.slice(7), namespace: 'worker' }));
-    plugin.onLoad({ filter: /./, namespace: 'worker' }, async ({ path }) => {
-      const { outputFiles } = await build({
-        ...common,
-        entryPoints: [`workers/${path}.ts`],
-        format: 'iife',
-        write: false,
-        define: { 'import.meta.url': 'undefined' },
-        banner: { js: "import('node:module').then(({ createRequire }) => { const require = createRequire('/');" },
-        footer: { js: `});\n//# sourceURL=pinring-${path}.js` },
-      });
-      return { contents: outputFiles[0].text, loader: 'text' };
-    });
-  },
-};
-
-run('make', '--silent', `-j${availableParallelism()}`);
-mkdirSync(`${root}dist`, { recursive: true });
-// Renamed into place, since overwriting a loaded library crashes whoever runs it.
-copyFileSync(`${root}build/pinring.node`, `${root}dist/pinring.node.tmp`);
-renameSync(`${root}dist/pinring.node.tmp`, `${root}dist/pinring.node`);
-
-await build({
-  ...common,
-  entryPoints: ['lib/index.ts'],
-  outfile: 'dist/index.js',
-  format: 'esm',
-  sourcemap: true,
-  plugins: [inlineWorkers],
+await main(async () => {
+  if (process.argv.includes('--portable')) {
+    rmSync(join(root, 'dist'), { recursive: true, force: true });
+    embedAddons(buildPortable());
+  } else {
+    buildForHost();
+    embedAddons({ [process.arch]: join(root, 'dist/pinring.node') });
+  }
+  await bundleLibrary();
+  await bundleCommands();
+  declareTypes();
+  copyHeaders();
+  copyLicenses();
+  linkEntry();
 });
-run(process.execPath, 'node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json');

@@ -1,8 +1,8 @@
 // Loads the addon, once in each thread and only when it is needed.
 import { writeSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
 import { isMainThread } from 'node:worker_threads';
-import { type ErrorCode, messageOf, PinringError } from '../errors.ts';
+import { type ErrorCode, PinringError } from '../errors.ts';
+import { addonDidNotLoad, findAddon } from './addon-file.ts';
 import { shared } from './context.ts';
 import type { Native } from './native.ts';
 
@@ -19,11 +19,11 @@ function makeError(code: string, message: string, cudaError: string): Error {
 
 function load(): Native {
   const module = { exports: {} as Native };
+  const path = state.path ?? findAddon();
   try {
-    process.dlopen(module, state.path ?? fileURLToPath(new URL('pinring.node', import.meta.url)));
+    process.dlopen(module, path);
   } catch (cause) {
-    const message = `pinring's addon did not load (${messageOf(cause)}). Build it with: npm run build`;
-    throw new PinringError('DEVICE_UNAVAILABLE', message, { cause });
+    throw addonDidNotLoad(cause);
   }
   const native = module.exports;
   native.attach(makeError, new Uint8Array(scratch.buffer));

@@ -27,7 +27,7 @@ export function keyOf(facts: unknown): string {
     .digest('hex');
 }
 
-function cacheFolder(): string | undefined {
+export function cacheFolder(): string | undefined {
   const { PINRING_CACHE_DIR: chosen, XDG_CACHE_HOME: base } = process.env;
   if (chosen) return chosen === 'none' ? undefined : resolve(chosen);
   return join(base?.startsWith('/') ? base : join(homedir(), '.cache'), 'pinring');

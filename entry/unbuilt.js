@@ -1,0 +1,22 @@
+// The first use of a copy from git. See index.js. A packaging test keeps this list the same as lib/index.ts.
+import { createRequire } from 'node:module';
+
+export const {
+  array,
+  DeviceArray,
+  devices,
+  elementwise,
+  internals,
+  kernel,
+  matmul,
+  pin,
+  pinned,
+  PinringError,
+  pipeline,
+  random,
+  range,
+  Stream,
+  synchronize,
+  task,
+  withPriority,
+} = createRequire(import.meta.url)('./unbuilt.cjs');

@@ -1,0 +1,51 @@
+// `pinring doctor`: prints the report, and exits with 1 if something stops kernels from running.
+import type { DeviceInfo } from '../device/devices.ts';
+import { examine, type Report, type Trial } from './report.ts';
+
+/** Defined by the build. */
+declare const VERSION: string;
+
+type Row = [label: string, text: string | null | undefined];
+
+const USAGE = 'Usage: pinring doctor [--json]';
+
+function gpuRow({ id, name, memoryBytes, computeCapability }: DeviceInfo): Row {
+  return ['GPU', `${id}, ${name}, ${(memoryBytes / 2 ** 30).toFixed(0)} GiB, compute capability ${computeCapability}`];
+}
+
+function trialRow({ device, pinnedGBps: speed, kernelRuns }: Trial): Row {
+  const copies = speed ? `${speed.toDevice} GB/s in, ${speed.toHost} GB/s out` : 'failed';
+  return [device, `pinned copies: ${copies}; test kernel: ${kernelRuns ? 'ran' : 'failed'}`];
+}
+
+function format(report: Report): string {
+  const { runtime, driver, gpus, nvrtc } = report;
+  const rows: Row[] = [
+    ['pinring', VERSION],
+    ['Runtime', `${runtime.name} ${runtime.version}, ${runtime.platform}`],
+    ['Addon', report.addon],
+    ['Driver', driver && `${driver.version ?? 'unknown version'}, ${driver.path}`],
+    ...(gpus.length > 0 ? gpus.map(gpuRow) : [['GPU', null] satisfies Row]),
+    ['NVRTC', nvrtc && `${nvrtc.version}, ${nvrtc.path}`],
+    ['CUDA headers', nvrtc?.headers],
+    ['cuBLAS', report.cublas?.path],
+    ['CPU compiler', report.cpuCompiler?.path],
+    ...report.trials.map(trialRow),
+  ];
+  const table = rows.map(([label, text]) => `${label.padEnd(14)}${text ?? 'not found'}`);
+  const problems = report.problems.map(({ severity, message }) => `${severity}: ${message}`);
+  return [...table, '', ...(problems.length > 0 ? problems : ['No problems found.'])].join('\n');
+}
+
+const args = process.argv.slice(2);
+const unknown = args.find((arg) => arg !== '--json');
+if (unknown === '--help' || unknown === '-h') {
+  console.log(USAGE);
+} else if (unknown !== undefined) {
+  console.error(`Unknown argument '${unknown}'. ${USAGE}`);
+  process.exitCode = 2;
+} else {
+  const report = await examine();
+  console.log(args.length > 0 ? JSON.stringify({ version: VERSION, ...report }, null, 2) : format(report));
+  process.exitCode = report.ok ? 0 : 1;
+}

@@ -1,0 +1,136 @@
+// Finds out what `pinring doctor` says. One failed check never hides the others.
+import { readFileSync } from 'node:fs';
+import { addon } from '../device/addon.ts';
+import { array } from '../device/array.ts';
+import { findToolchain } from '../device/compiler/cpu-toolchain.ts';
+import { type DeviceId, type DeviceInfo, deviceNameFromEnvironment, devices } from '../device/devices.ts';
+import { kernel } from '../device/kernel.ts';
+import { findCublas, findCudaHeaders, findNvrtc, nvrtcLibraries, nvrtcNotFound } from '../device/locate.ts';
+import { pinned } from '../device/pinned.ts';
+import { task } from '../device/task.ts';
+import { messageOf } from '../errors.ts';
+
+export interface Trial {
+  device: DeviceId;
+  /** Between page-locked memory and the device, in units of 10^9 bytes a second. */
+  pinnedGBps: { toDevice: number; toHost: number } | null;
+  kernelRuns: boolean;
+}
+
+export interface Report {
+  /** Nothing stops kernels from running on the devices that were tried. */
+  ok: boolean;
+  runtime: { name: string; version: string; platform: string; path: string };
+  addon: string | null;
+  driver: { version: string | null; path: string } | null;
+  gpus: DeviceInfo[];
+  nvrtc: { version: string; path: string; headers: string | null } | null;
+  cublas: { path: string } | null;
+  cpuCompiler: { path: string } | null;
+  trials: Trial[];
+  /** Each message ends with its remedy. */
+  problems: { severity: 'error' | 'warning'; message: string }[];
+}
+
+const COPY_BYTES = 64 << 20;
+const NO_GPU =
+  'No NVIDIA GPU was found, so only the CPU device works. Install driver 525 or later, and check nvidia-smi and ' +
+  'CUDA_VISIBLE_DEVICES; a container also needs --gpus all.';
+const NO_CUBLAS = 'cuBLAS was not found, so matmul uses a slower kernel. Run `pip install nvidia-cublas`.';
+
+function readText(path: string): string {
+  try {
+    return readFileSync(path, 'latin1');
+  } catch {
+    return '';
+  }
+}
+
+/** The copy that listing the devices has opened. */
+function findDriver(): Report['driver'] {
+  const path = /\/\S*\/libcuda\.so\S*/.exec(readText('/proc/self/maps'))?.[0];
+  if (!path) return null;
+  const version = readText('/sys/module/nvidia/version').trim() || /\.so\.(\d{3}[\d.]+)$/.exec(path)?.[1];
+  return { version: version ?? null, path };
+}
+
+async function describeNvrtc(): Promise<Report['nvrtc']> {
+  const path = findNvrtc();
+  if (!path) throw new Error(nvrtcNotFound().message.split('\n')[0]);
+  const { major, minor } = await addon().nvrtcVersion(nvrtcLibraries(path));
+  return { version: `${major}.${minor}`, path, headers: findCudaHeaders(path)[0] ?? null };
+}
+
+async function bestGBps(copy: () => Promise<unknown>): Promise<number> {
+  let bestMs = Infinity;
+  for (let round = 0; round < 5; round++) {
+    const start = performance.now();
+    await copy();
+    bestMs = Math.min(bestMs, performance.now() - start);
+  }
+  return Number((COPY_BYTES / bestMs / 1e6).toPrecision(3));
+}
+
+async function measureCopies(): Promise<Trial['pinnedGBps']> {
+  const host = pinned(Uint8Array, COPY_BYTES);
+  using onDevice = array(Uint8Array, COPY_BYTES);
+  return { toDevice: await bestGBps(() => onDevice.write(host)), toHost: await bestGBps(() => onDevice.read(host)) };
+}
+
+async function runKernel(): Promise<boolean> {
+  const number = await kernel('__global__ void number(int* out) { out[threadIdx.x] = threadIdx.x; }', 'number');
+  using out = array(Int32Array, 32);
+  number({ grid: 1, block: 32 }, out);
+  if ((await out.read()).every((value, i) => value === i)) return true;
+  throw new Error('A test kernel gave wrong results. Check the device with nvidia-smi -q, and reboot.');
+}
+
+export async function examine(): Promise<Report> {
+  const problems: Report['problems'] = [];
+  const note = (severity: 'error' | 'warning', message: string): void => {
+    const known = problems.find((problem) => message.startsWith(problem.message));
+    if (!known) problems.push({ severity, message });
+    else if (severity === 'error') known.severity = severity;
+  };
+  async function check<T>(severity: 'error' | 'warning', look: () => T | Promise<T>): Promise<T | null> {
+    try {
+      return await look();
+    } catch (error) {
+      note(severity, messageOf(error));
+      return null;
+    }
+  }
+
+  await check('error', deviceNameFromEnvironment);
+  const addonPath = await check('error', () => addon().path);
+  const listed = addonPath ? await check('error', devices) : null;
+  const gpus = listed?.filter(({ kind }) => kind === 'cuda') ?? [];
+  if (listed && gpus.length === 0) note(process.env.PINRING_DEVICE?.startsWith('cuda') ? 'error' : 'warning', NO_GPU);
+  const nvrtc = addonPath ? await check('warning', describeNvrtc) : null;
+  const cublas = await check('warning', findCublas);
+  if (cublas === undefined && gpus.length > 0) note('warning', NO_CUBLAS);
+  const compiler = await check('warning', () => findToolchain().program);
+
+  const trials: Trial[] = [];
+  const toTry: DeviceId[] = gpus.length > 0 ? gpus.map(({ id }) => id) : addonPath ? ['cpu:0'] : [];
+  for (const device of toTry) {
+    const pinnedGBps = await check('error', () => task(measureCopies, { device }));
+    const kernelRuns = (await check('error', () => task(runKernel, { device }))) ?? false;
+    trials.push({ device, pinnedGBps, kernelRuns });
+  }
+
+  const { bun, node } = process.versions;
+  const platform = `${process.platform}-${process.arch}`;
+  return {
+    ok: problems.every(({ severity }) => severity !== 'error'),
+    runtime: { name: bun ? 'Bun' : 'Node', version: bun ?? node, platform, path: process.execPath },
+    addon: addonPath,
+    driver: findDriver(),
+    gpus,
+    nvrtc,
+    cublas: cublas ? { path: cublas } : null,
+    cpuCompiler: compiler ? { path: compiler } : null,
+    trials,
+    problems,
+  };
+}
