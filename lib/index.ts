@@ -29,3 +29,4 @@ export type {
   RunOptions,
   SubmitOptions,
 } from './pipeline/types.ts';
+export * from './sources/index.ts';

@@ -1,0 +1,4 @@
+export type { ByteSource } from './bytes.ts';
+export { type FrameReader, frameReader } from './frames.ts';
+export { type PaceOptions, pace, type Tick } from './pace.ts';
+export { type RecordOptions, type RecordReader, type Records, recordReader } from './records.ts';

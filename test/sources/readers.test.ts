@@ -1,0 +1,166 @@
+import { execFileSync } from 'node:child_process';
+import { closeSync, constants, openSync, truncateSync, writeFileSync, writeSync } from 'node:fs';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { frameReader, recordReader } from 'pinring';
+import { afterAll, describe, expect, test } from 'vitest';
+import { failureOf, scratchFolder } from '../support/index.ts';
+
+const folder = scratchFolder();
+const opened = [];
+afterAll(() => {
+  for (const descriptor of opened) closeSync(descriptor);
+  folder.remove();
+});
+
+function open(path, flags = 'r') {
+  opened.push(openSync(path, flags));
+  return opened.at(-1);
+}
+function fileOf(bytes, name = `file${opened.length}`) {
+  writeFileSync(join(folder.path, name), bytes);
+  return open(join(folder.path, name));
+}
+async function* piecesOf(bytes, size) {
+  yield new Uint8Array(0);
+  for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size);
+}
+const shared = (length) => new Uint8Array(new SharedArrayBuffer(length + 16), 8, length);
+const counting = (length) => Uint8Array.from({ length }, (_, i) => i);
+
+describe('frameReader', () => {
+  test.each([
+    ['a file', fileOf],
+    ['pieces smaller than a frame', (bytes) => piecesOf(bytes, 3)],
+    ['pieces of several frames', (bytes) => piecesOf(bytes, 27)],
+    ['a Node stream', (bytes) => Readable.from(piecesOf(bytes, 5))],
+    ['a web stream', (bytes) => new Blob([bytes]).stream()],
+  ])('reads whole frames from %s, and then names the truncated one', async (_, sourceOf) => {
+    const frames = frameReader(sourceOf(counting(43)), 8);
+    const into = shared(20);
+    for (const [first, count] of [
+      [0, 2],
+      [16, 2],
+      [32, 1],
+    ]) {
+      expect(await frames.read(into)).toBe(count);
+      expect([...into.subarray(0, count * 8)]).toEqual([...counting(43).subarray(first, first + count * 8)]);
+    }
+    expect([...into.subarray(16)]).toEqual([0, 0, 0, 0]);
+    expect((await failureOf(frames.read(into))).message).toMatch(/Frame 5 is truncated.* 3 of its 8 bytes/);
+  });
+
+  test.each([
+    ['blocks', 0],
+    ['does not block', constants.O_NONBLOCK],
+  ])('waits for the rest of a frame in a pipe that %s', async (name, flags) => {
+    const path = join(folder.path, name);
+    execFileSync('mkfifo', [path]);
+    const writer = openSync(path, 'r+');
+    const frames = frameReader(open(path, constants.O_RDONLY | flags), 4);
+    const into = shared(4);
+    const reading = frames.read(into);
+    expect((await failureOf(frames.read(into))).message).toMatch(/has not finished/);
+    for (const piece of ['a', 'bc', 'defgh']) {
+      await sleep(5); // lets a read find the pipe empty
+      writeSync(writer, piece);
+    }
+    closeSync(writer);
+    expect([await reading, String.fromCharCode(...into)]).toEqual([1, 'abcd']);
+    expect([await frames.read(into), String.fromCharCode(...into)]).toEqual([1, 'efgh']);
+    expect([await frames.read(into), frames.count]).toEqual([0, undefined]);
+    expect(() => frames.readAt(0, into)).toThrow(/needs a regular file/);
+  });
+
+  test('reads any frame of a file, into any type of array', () => {
+    const frames = frameReader(fileOf(counting(14), 'shrinks'), 4);
+    const into = new Uint32Array(1);
+    expect([frames.count, frames.readAt(2, into), into[0]]).toEqual([4, 1, 0x0b0a0908]);
+    expect(() => frames.readAt(3, into)).toThrow(/Frame 3 is truncated/);
+    expect(frames.readAt(4, into)).toBe(0);
+    truncateSync(join(folder.path, 'shrinks'), 5);
+    expect(() => frames.readAt(1, into)).toThrow(/cut short while/);
+  });
+
+  test('refuses misuse, and passes on a stream’s error', async () => {
+    expect(() => frameReader('video.rgba', 4)).toThrow(/Open a path first/);
+    expect(() => frameReader(open(folder.path), 4)).toThrow(/directory/);
+    expect(() => frameReader(fileOf(''), 0)).toThrow(/frameBytes/);
+    expect(() => frameReader(fileOf(''), 4).readAt(0, shared(3))).toThrow(/cannot hold a frame/);
+    expect(() => frameReader(fileOf(''), 4).readAt(0, [])).toThrow(/typed array/);
+    expect((await failureOf(frameReader(Readable.from(['text']), 4).read(shared(4)))).message).toMatch(/encoding/);
+    const broken = new Readable({ read: () => broken.destroy(new Error('unplugged')) });
+    expect((await failureOf(frameReader(broken, 4).read(shared(4)))).message).toBe('unplugged');
+  });
+});
+
+describe('recordReader', () => {
+  async function expectRecords(text, chunkBytes, longestWhole, next) {
+    const into = shared(chunkBytes);
+    const part = (from, to) => Buffer.from(into.subarray(from, to)).toString();
+    const split = (whole) => whole.match(/[^\n]*\n|[^\n]+/g) ?? [];
+    const [records, joined] = [[], []];
+    let [unfinished, offset] = ['', 0];
+    for (let n = 0, chunk = await next(n, into); chunk; chunk = await next(++n, into)) {
+      expect(chunk.offset).toBe(offset);
+      offset += chunk.length;
+      if (chunk.begin > 0) {
+        joined.push(unfinished + part(0, chunk.begin));
+        records.push(joined.at(-1));
+        unfinished = '';
+      }
+      records.push(...split(part(chunk.begin, chunk.end)));
+      unfinished += part(chunk.end, chunk.length);
+    }
+    expect([...records, ...split(unfinished)]).toEqual(split(text));
+    expect(joined.filter((record) => record.length <= longestWhole)).toEqual([]);
+  }
+
+  const mixed = Array.from({ length: 60 }, (_, i) => 'abcdefg'[i % 7].repeat((i * i * 7) % 41)).join('\n');
+  test.each([
+    ['nothing', ''],
+    ['empty records', '\n'.repeat(40)],
+    ['one long record', 'x'.repeat(128)],
+    ['mixed records', `${mixed}\n`],
+    ['no last delimiter', `${mixed}z`],
+  ])('gives back every record of %s at every chunk size', async (_, text) => {
+    const file = fileOf(text);
+    for (const chunkBytes of [1, 2, 7, 8, 9, 16, 33, 64, 127, 128, 400]) {
+      const placed = recordReader(file, chunkBytes);
+      await expectRecords(text, chunkBytes, chunkBytes >> 3, (n, into) => placed.readAt(n, into));
+      expect(placed.readAt(placed.count, shared(chunkBytes))).toBe(null);
+      if (text) expect(placed.readAt(placed.count - 1, shared(chunkBytes))).not.toBe(null);
+      for (const source of [fileOf(text), piecesOf(Buffer.from(text), 5)]) {
+        const ordered = recordReader(source, chunkBytes);
+        await expectRecords(text, chunkBytes, chunkBytes, (_, into) => ordered.read(into));
+      }
+    }
+  });
+
+  test('looks far for the end of a record', async () => {
+    const text = `${'y'.repeat(15_000)}\n`.repeat(40);
+    const records = recordReader(fileOf(text), 128 << 10);
+    await expectRecords(text, 128 << 10, Infinity, (n, into) => records.readAt(n, into));
+  });
+
+  test('gives the records of a live source without waiting for more', async () => {
+    const live = new Readable({ read() {} });
+    live.push('one\0two\0thr');
+    const chunk = await recordReader(live, 1024, { delimiter: 0 }).read(shared(1024));
+    expect(chunk).toEqual({ offset: 0, length: 8, begin: 0, end: 8 });
+  });
+
+  test('reads a file that misstates its size in order', async () => {
+    const records = recordReader(open('/proc/self/status'), 4096);
+    expect(records.count).toBe(undefined);
+    expect((await records.read(shared(4096))).length).toBeGreaterThan(0);
+  });
+
+  test('refuses misuse', () => {
+    expect(() => recordReader(fileOf(''), 8, { delimiter: '\n' })).toThrow(/delimiter must be a number/);
+    expect(() => recordReader(fileOf(''), 8, { separator: 0 })).toThrow(/no option 'separator'/);
+    expect(() => recordReader(fileOf('a'), 8).readAt(0, shared(7))).toThrow(/cannot hold a chunk/);
+    expect(() => recordReader(piecesOf([], 1), 8).readAt(0, shared(8))).toThrow(/needs a regular file/);
+  });
+});
