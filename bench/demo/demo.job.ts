@@ -1,6 +1,6 @@
 // The demonstration's job. The legs that it is compared with run in the same workers, through worker calls, so that
 // every leg uses the same compiled fill and the same kernel, and page-locked memory.
-import { array, type Chunks, type DeviceArray, kernel, pinned, type Slots, synchronize } from 'pinring';
+import { array, type Chunks, type DeviceArray, kernel, pinned, type Slots, Stream, synchronize } from 'pinring';
 
 /** Both the fill and the kernel spend their time on `x = x * MULTIPLIER + INCREMENT`, over and over. */
 export const MULTIPLIER = 1664525;
@@ -16,7 +16,7 @@ export interface Params {
   corrupt?: { chunk: number; serial: boolean; pipelined: boolean };
 }
 
-/** How many steps a fill takes, and how many each of the kernel's threads takes. */
+/** How many steps a fill takes, and how many the kernel takes for each element of output. */
 export interface Steps {
   fill: number;
   kernel: number;
@@ -24,13 +24,13 @@ export interface Steps {
 
 const SOURCE = `
 __global__ void digest(const uint32_t* words, int wordCount, uint32_t* out, int outCount, int steps) {
-  int i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i >= outCount) return;
-  uint32_t x = 0;
-  int end = min((i + 1) * ${WORDS_AN_ELEMENT}, wordCount);
-  for (int at = i * ${WORDS_AN_ELEMENT}; at < end; at++) x = (x ^ (x >> 15) ^ words[at]) * ${MIXER}u;
-  for (int step = 0; step < steps; step++) x = x * ${MULTIPLIER}u + ${INCREMENT}u;
-  out[i] = x;
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < outCount; i += gridDim.x * blockDim.x) {
+    uint32_t x = 0;
+    int end = min((i + 1) * ${WORDS_AN_ELEMENT}, wordCount);
+    for (int at = i * ${WORDS_AN_ELEMENT}; at < end; at++) x = (x ^ (x >> 15) ^ words[at]) * ${MIXER}u;
+    for (int step = 0; step < steps; step++) x = x * ${MULTIPLIER}u + ${INCREMENT}u;
+    out[i] = x;
+  }
 }`;
 
 type Words = DeviceArray<Uint32ArrayConstructor>;
@@ -60,7 +60,12 @@ function fill(words: Uint32Array, chunk: number, corrupt = false): void {
 
 async function loadDigest(): Promise<(words: Words, out: Words) => void> {
   const digest = await kernel(SOURCE, 'digest');
-  return (words, out) => digest({ threads: out.length }, words, words.length, out, out.length, steps.kernel);
+  // On the CPU device a wider launch would take the producer's core, and slow the fill.
+  const onCpu = Stream.current.device.startsWith('cpu');
+  return (words, out) => {
+    const shape = onCpu ? { grid: 1, block: 1 } : { threads: out.length };
+    digest(shape, words, words.length, out, out.length, steps.kernel);
+  };
 }
 
 export async function producer(slots: Slots<typeof layout>, { corrupt }: Params): Promise<void> {

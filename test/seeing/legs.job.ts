@@ -1,0 +1,30 @@
+// A job in which any leg can be made the slow one. A task says what each leg is to cost.
+import { kernel, range } from 'pinring';
+
+export const layout = ({ bytes }) => ({ input: { data: [Uint8Array, bytes] }, output: { data: [Uint8Array, bytes] } });
+
+export function sleep(ms) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+}
+
+export async function producer(slots) {
+  for await (const slot of slots) {
+    const { fillMs = 0, bytesIn = 4, ...meta } = slot.task;
+    if (fillMs > 0) range('decode', () => sleep(fillMs));
+    if (meta.skip) slot.skip();
+    else slot.publish({ data: bytesIn }, meta);
+  }
+}
+
+export async function consumer(chunks) {
+  // A tick is a cycle of a GPU, or a nanosecond on the CPU device.
+  const spin = await kernel(
+    '__global__ void spin(int ticks) { for (long long start = clock64(); clock64() - start < ticks;) {} }',
+    'spin',
+  );
+  for await (const chunk of chunks) {
+    const { ticks = 0, bytesOut = 4 } = chunk.meta;
+    if (ticks > 0) spin({ grid: 1, block: 1 }, ticks);
+    chunk.trim({ data: bytesOut });
+  }
+}
