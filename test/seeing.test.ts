@@ -24,8 +24,7 @@ describe('stats()', () => {
     ['reader', { readMs: 50 }, /lease/],
   ])('names %s when it is the slowest leg', async (leg, task, advice) => {
     const { bytesIn = 4, bytesOut = 4, readMs = 0 } = task;
-    const params = { bytes: Math.max(bytesIn, bytesOut) };
-    const pipe = await pipeline(job, { params, producers: 1, slots: 4, zeroOutput: false });
+    const pipe = await pipeline(job, { params: task, producers: 1, slots: 4, zeroOutput: false });
     try {
       expect(pipe.stats()).toMatchObject({ chunks: 0, bottleneck: null });
       let chunks = 0;
@@ -50,7 +49,7 @@ describe('stats()', () => {
 
 describe('trace', () => {
   const CHUNKS = 24;
-  const FILL_MS = 5;
+  const FILL_MS = 10;
   let rows: Map<number, string>;
   let spans: { name: string; row: string; index: number; startMs: number; endMs: number }[];
   const legOf = (name, index) => spans.find((span) => span.name === name && span.index === index);
@@ -60,8 +59,8 @@ describe('trace', () => {
   beforeAll(async () => {
     const trace = join(scratch.path, 'trace.json');
     const bytes = 1 << 20;
-    const pipe = await pipeline(job, { params: { bytes }, producers: 2, consumers: 2, slots: 1, trace });
     const task = { fillMs: FILL_MS, bytesIn: bytes, ticks: 3e6, bytesOut: bytes };
+    const pipe = await pipeline(job, { params: task, producers: 2, consumers: 2, slots: 1, trace });
     for await (const _ of pipe.run(new Array(CHUNKS).fill(task)));
     await pipe.close();
     const events = JSON.parse(readFileSync(trace, 'utf8')).traceEvents;
@@ -102,7 +101,7 @@ describe('trace', () => {
 
   test("puts the device's times on the host's clock", () => {
     // The two clocks are tied by a round trip, which a busy machine can stretch. A chunk's fill takes longer than this.
-    const TOLERANCE_MS = 3;
+    const TOLERANCE_MS = 5;
     const gaps = (gap) => indexes(CHUNKS - 2).map(gap);
     const afterFill = gaps((i) => legOf('copy in', i).startMs - legOf('fill', i).endMs);
     const beforeRefill = gaps((i) => legOf('fill', i + 2).startMs - legOf('copy out', i).endMs);
@@ -116,7 +115,7 @@ describe('trace', () => {
     ['that is a folder', scratch.path],
     ['that is a number', 1],
   ])('refuses a path %s', async (_, trace) => {
-    const error = await failureOf(pipeline(job, { params: { bytes: 4 }, trace }));
+    const error = await failureOf(pipeline(job, { trace }));
     expect(error).toBeInstanceOf(TypeError);
     expect(error.message).toMatch(/^trace must/);
   });

@@ -4,6 +4,9 @@ import { setTimeout } from 'node:timers/promises';
 import { type Chunks, type Slots, Stream } from 'pinring';
 import { loadHistogram } from './histogram.ts';
 
+/** Files under /proc/sys refuse a much larger read. */
+const MAX_READ_BYTES = 1 << 20;
+
 export interface Params {
   /** An open file. All of a process's threads share its descriptors. */
   file: number;
@@ -20,7 +23,8 @@ async function readFully(file: number, into: Uint8Array, position: number | null
   let filled = 0;
   while (filled < into.length) {
     try {
-      const count = readSync(file, into, filled, into.length - filled, position === null ? null : position + filled);
+      const wanted = Math.min(into.length - filled, MAX_READ_BYTES);
+      const count = readSync(file, into, filled, wanted, position === null ? null : position + filled);
       if (count === 0) break;
       filled += count;
     } catch (error) {

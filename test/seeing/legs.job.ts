@@ -1,7 +1,10 @@
 // A job in which any leg can be made the slow one. A task says what each leg is to cost.
 import { kernel, range } from 'pinring';
 
-export const layout = ({ bytes }) => ({ input: { data: [Uint8Array, bytes] }, output: { data: [Uint8Array, bytes] } });
+export const layout = ({ bytesIn = 4, bytesOut = 4 } = {}) => ({
+  input: { data: [Uint8Array, bytesIn] },
+  output: { data: [Uint8Array, bytesOut] },
+});
 
 export function sleep(ms) {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { pipeline, range } from 'pinring';
 
-const pipe = await pipeline(new URL('./legs.job.ts', import.meta.url), { params: { bytes: 4 }, producers: 2 });
+const pipe = await pipeline(new URL('./legs.job.ts', import.meta.url), { producers: 2 });
 const tasks = [...new Array(6).fill({ fillMs: 1 }), { skip: true }];
 const results = await range('whole run', async () => {
   let count = 0;
