@@ -1,0 +1,57 @@
+// npm run bench
+import { writeFileSync } from 'node:fs';
+import { availableParallelism, cpus } from 'node:os';
+import { devices, Stream } from 'pinring';
+import { commandLine, fail } from '../examples/support/cli.ts';
+import { drawChart } from './chart.ts';
+import { findRuntimes, Report } from './report.ts';
+import { SECTIONS } from './sections.ts';
+
+const { values, positionals } = commandLine(
+  `
+Usage: npm run bench -- [SECTION...] [--quick] [--json] [--runtime bun|node] [--chart FILE.svg]
+
+Measures pinring beside its peers, checks every result, and says which targets are met.
+With no section, all of them:
+
+${Object.entries(SECTIONS)
+  .map(([name, { about }]) => `  ${name.padEnd(10)}${about}`)
+  .join('\n')}
+
+  --quick     fewer and shorter samples
+  --json      everything as JSON on standard output; the table goes to standard error
+  --runtime   only this runtime (default: Bun, and Node if it is 22.18 or later)
+  --chart     draws the sections 'in' and 'fill'`,
+  { quick: { type: 'boolean' }, json: { type: 'boolean' }, runtime: { type: 'string' }, chart: { type: 'string' } },
+);
+
+const unknown = positionals.find((name) => !Object.hasOwn(SECTIONS, name));
+if (unknown) fail(`There is no section '${unknown}'. There are: ${Object.keys(SECTIONS).join(', ')}.`, 2);
+const runtimes = findRuntimes().filter(({ name }) => (values.runtime ?? name) === name);
+if (runtimes.length === 0) fail(`--runtime takes bun or node, installed and able to run TypeScript, not '${values.runtime}'.`, 2);
+
+const print = values.json ? console.error : console.log;
+// This also keeps the GPU awake, so that no part pays for its first opening.
+const device = devices().find(({ id }) => id === Stream.current.device);
+const hardware = { device: `${device?.id} ${device?.name}`, processor: cpus()[0]?.model, cores: availableParallelism() };
+print(`${hardware.device}; ${hardware.cores} cores of ${hardware.processor}`);
+print(runtimes.map(({ name, version }) => `${name} ${version}`).join(', '));
+
+const report = new Report(runtimes, values.quick ?? false, print);
+if (!values.runtime && runtimes.length < 2) report.skip('the second runtime: it needs both Bun, and Node 22.18 or later');
+const failures: string[] = [];
+for (const name of positionals.length > 0 ? positionals : Object.keys(SECTIONS)) {
+  print(`\n${name}: ${SECTIONS[name].about}`);
+  report.section = name;
+  await SECTIONS[name].run(report).catch((error: Error) => {
+    failures.push(`${name}: ${error.message}`);
+    console.error(`  FAILED ${error.message}`);
+  });
+}
+
+const { rows, targets, skipped } = report;
+print(`\n${targets.filter(({ met }) => met).length} of ${targets.length} targets met.`);
+if (values.chart) writeFileSync(values.chart, drawChart(rows, hardware.device));
+const versions = Object.fromEntries(runtimes.map(({ name, version }) => [name, version]));
+if (values.json) console.log(JSON.stringify({ hardware, runtimes: versions, rows, targets, skipped, failures }));
+process.exitCode = failures.length > 0 ? 1 : 0;

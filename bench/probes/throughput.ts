@@ -1,0 +1,100 @@
+// Chunks through a pipeline, timed and checked.
+import { type Pipeline, type PipelineOptions, pipeline } from 'pinring';
+import { Bench } from 'tinybench';
+import type * as job from './work.job.ts';
+import { pattern, type Work } from './work.job.ts';
+
+export type Settings = Omit<PipelineOptions<typeof job>, 'params'>;
+export interface Case {
+  work: Work;
+  settings?: Settings;
+  seconds: number;
+  samples: number;
+}
+
+/** A pipeline that remembers what its total must be. */
+export class Rig {
+  readonly pipe: Pipeline<typeof job>;
+  readonly #work: Work;
+  readonly #pattern: Uint32Array;
+  readonly #patternSum: number;
+  #expected = 0;
+
+  static async open(work: Work, settings: Settings = {}): Promise<Rig> {
+    return new Rig(await pipeline<typeof job>(new URL('./work.job.ts', import.meta.url), { ...settings, params: work }), work);
+  }
+
+  constructor(pipe: Pipeline<typeof job>, work: Work) {
+    this.pipe = pipe;
+    this.#work = work;
+    this.#pattern = pattern(work.bytes / 4);
+    this.#patternSum = this.#pattern.reduce((sum, word) => (sum + word) >>> 0);
+  }
+
+  async run(count: number): Promise<void> {
+    const { both, handOff } = this.#work;
+    const words = this.#pattern;
+    let seen = 0;
+    if (both || handOff) {
+      for await (const result of this.pipe.run(count, { lease: true })) {
+        const { task, output, input } = result;
+        // A different word of each chunk. The hand-off publishes none, so its stamps lie past the end of its view.
+        const at = 1 + ((task * 7919) % (words.length - 1));
+        const view = both ? output.echo : new Uint32Array(input.words.buffer, input.words.byteOffset, words.length);
+        const right = view[0] === task && (both ? view[at] === words[at] : view[words.length - 1] === task);
+        if (!right) throw new Error(`Task ${task} came back wrong.`);
+        result.release();
+        seen++;
+      }
+    } else {
+      for await (const { task } of this.pipe.run(count)) {
+        this.#expected = (this.#expected + this.#patternSum + task) >>> 0;
+        seen++;
+      }
+    }
+    if (seen !== count) throw new Error(`${count} tasks gave ${seen} results.`);
+  }
+
+  /** About how many chunks take this long. It also warms the pipeline up. */
+  async countFor(seconds: number): Promise<number> {
+    const least = 4 * this.pipe.slots * this.pipe.consumers.length;
+    await this.run(least);
+    for (let count = least; ; count *= 2) {
+      const start = performance.now();
+      await this.run(count);
+      const tookSeconds = (performance.now() - start) / 1000;
+      if (tookSeconds > seconds / 3) return Math.max(least, Math.ceil((count * seconds) / tookSeconds));
+    }
+  }
+
+  async checkAndClose(): Promise<void> {
+    const totals = await Promise.all(this.pipe.consumers.map((consumer) => consumer.total()));
+    const total = totals.reduce((sum, part) => (sum + part) >>> 0);
+    await this.pipe.close();
+    if (total !== this.#expected) throw new Error(`The device's total is ${total}, and should be ${this.#expected}.`);
+  }
+}
+
+/** The ms that each of `samples` calls took. */
+export async function sample(samples: number, fn: () => Promise<unknown>): Promise<number[]> {
+  const bench = new Bench({ time: 0, iterations: samples, warmup: false, retainSamples: true, throws: true });
+  const [{ result }] = await bench.add('sample', fn, { async: true }).run();
+  return result.state === 'completed' ? [...(result.latency.samples ?? [])] : [];
+}
+
+export interface Throughput {
+  usPerChunk: number[];
+  setting: string;
+  bottleneck: string | null;
+}
+
+export async function throughput({ work, settings, seconds, samples }: Case): Promise<Throughput> {
+  const rig = await Rig.open(work, settings);
+  const count = await rig.countFor(seconds);
+  const times = await sample(samples, () => rig.run(count));
+  const { producers, consumers, slots } = rig.pipe;
+  const setting = `${producers.length} producers, ${consumers.length} x ${slots} slots, ${settings?.release ?? 'callback'}`;
+  const { bottleneck } = rig.pipe.stats();
+  await rig.checkAndClose();
+  return { usPerChunk: times.map((ms) => (ms * 1000) / count), setting, bottleneck };
+}

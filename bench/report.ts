@@ -1,0 +1,114 @@
+// Runs the parts of the benchmark, and keeps what they measured.
+import { execFile, spawnSync } from 'node:child_process';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { type PeerName, type PeerOptions, runPeer } from './peers/index.ts';
+import type { Probes } from './probes/main.ts';
+
+export interface Runtime {
+  name: 'bun' | 'node';
+  version: string;
+  path: string;
+}
+
+export interface Row {
+  section: string;
+  name: string;
+  bytes: number;
+  unit: string;
+  median: number;
+  min: number;
+  max: number;
+  note: string;
+}
+
+export interface Target {
+  section: string;
+  name: string;
+  value: number;
+  goal: string;
+  met: boolean;
+}
+
+export const sizeName = (bytes: number): string => (bytes >= 2 ** 20 ? `${bytes / 2 ** 20} MiB` : `${bytes / 1024} KiB`);
+const digits = (value: number): string => String(Number(value.toPrecision(3)));
+
+/** Bun and Node, where each is installed and can run TypeScript. */
+export function findRuntimes(): Runtime[] {
+  return (['bun', 'node'] as const).flatMap((name) => {
+    const path = (process.versions.bun ? 'bun' : 'node') === name ? process.execPath : name;
+    const ask = name === 'bun' ? 'process.versions.bun' : "!process.versions.bun && process.features.typescript ? process.versions.node : ''";
+    const version = spawnSync(path, ['-p', ask], { encoding: 'utf8' }).stdout?.trim();
+    return version ? [{ name, version, path }] : [];
+  });
+}
+
+export class Report {
+  readonly rows: Row[] = [];
+  readonly targets: Target[] = [];
+  readonly skipped: string[] = [];
+  readonly runtimes: Runtime[];
+  readonly quick: boolean;
+  /** How long each sample takes, and how many there are. */
+  readonly effort: { seconds: number; samples: number };
+  section = '';
+  readonly #print: (line: string) => void;
+
+  constructor(runtimes: Runtime[], quick: boolean, print: (line: string) => void) {
+    this.runtimes = runtimes;
+    this.quick = quick;
+    this.effort = quick ? { seconds: 0.05, samples: 3 } : { seconds: 0.1, samples: 5 };
+    this.#print = print;
+  }
+
+  /** Runs one of our programs, and parses what it prints. */
+  async run<T>(runtime: Runtime, script: string, args: string[], env: Record<string, string> = {}): Promise<T> {
+    const path = fileURLToPath(new URL(script, import.meta.url));
+    const options = { env: { ...process.env, ...env }, timeout: 600_000, killSignal: 'SIGKILL' } as const;
+    return JSON.parse((await promisify(execFile)(runtime.path, [path, ...args], options)).stdout);
+  }
+
+  probe<Name extends keyof Probes>(
+    runtime: Runtime,
+    name: Name,
+    cases: Parameters<Probes[Name]>[0][],
+    env?: Record<string, string>,
+  ): Promise<Awaited<ReturnType<Probes[Name]>>[]> {
+    return this.run(runtime, './probes/main.ts', [name, JSON.stringify(cases)], env);
+  }
+
+  /** A peer's median for each size; NaN where it could not run. */
+  async peer(name: PeerName, options: Omit<PeerOptions, 'seconds' | 'samples'>): Promise<number[]> {
+    const results = await runPeer(name, { ...options, ...this.effort });
+    if (!Array.isArray(results)) {
+      this.skip(`${name}: ${results.skipped}`);
+      return options.bytes.map(() => NaN);
+    }
+    return results.map(({ bytes, usPerChunk, setting }) => this.add(name, bytes, usPerChunk, setting));
+  }
+
+  skip(reason: string): void {
+    this.skipped.push(reason);
+    this.#print(`  skipped ${reason}`);
+  }
+
+  /** Returns the median. */
+  add(name: string, bytes: number, samples: number[], note = '', unit = 'us'): number {
+    const sorted = samples.toSorted((a, b) => a - b);
+    const [min, max] = [sorted[0], sorted[sorted.length - 1]];
+    const median = (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+    this.rows.push({ section: this.section, name, bytes, unit, median, min, max, note });
+    const spread = samples.length > 1 ? `(${digits(min)} to ${digits(max)})` : '';
+    const figure = `${digits(median).padStart(7)} ${unit} ${spread}`;
+    this.#print(`  ${name.padEnd(24)}${(bytes ? sizeName(bytes) : '').padStart(8)}${figure.padEnd(32)}${note}`);
+    return median;
+  }
+
+  /** A target whose baseline could not run is left out. */
+  target(name: string, value: number, relation: 'at least' | 'at most', bound: number): void {
+    if (Number.isNaN(value)) return;
+    const met = relation === 'at least' ? value >= bound : value <= bound;
+    this.targets.push({ section: this.section, name, value, goal: `${relation} ${bound}`, met });
+    this.#print(`  ${met ? 'met   ' : 'MISSED'} ${name}: ${digits(value)} (${relation} ${bound})`);
+  }
+}

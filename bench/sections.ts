@@ -1,0 +1,186 @@
+// What the benchmark measures, and the target that each figure is held to. Times are us for each chunk.
+import type { Case, Settings } from './probes/throughput.ts';
+import type { Work } from './probes/work.job.ts';
+import { type Report, sizeName } from './report.ts';
+
+const [KIB, MIB] = [2 ** 10, 2 ** 20];
+const LARGE = [MIB, 4 * MIB, 16 * MIB];
+const SIZES = [4 * KIB, 64 * KIB, ...LARGE];
+const CPU = { PINRING_DEVICE: 'cpu' };
+
+type Item = { work: Work; settings?: Settings; label?: string };
+
+/** The first runtime's median for each item. The other runtime, unless `one`, is held to within 10% of it. */
+async function measure(report: Report, items: Item[], { one = false, env = {} } = {}): Promise<number[]> {
+  const cases = items.map(({ work, settings }): Case => ({ work, settings, ...report.effort }));
+  const medians: number[][] = [];
+  for (const runtime of report.runtimes.slice(0, one ? 1 : 2)) {
+    const results = await report.probe(runtime, 'throughput', cases, env);
+    medians.push(
+      results.map(({ usPerChunk, setting, bottleneck }, i) => {
+        const name = `pinring ${runtime.name}${items[i].label ? `, ${items[i].label}` : ''}`;
+        return report.add(name, items[i].work.bytes, usPerChunk, `${setting}; ${bottleneck}`);
+      }),
+    );
+  }
+  for (const [i, us] of medians[1]?.entries() ?? []) {
+    const { work, label = 'defaults' } = items[i];
+    report.target(`Node's rate over Bun's, ${sizeName(work.bytes)}, ${label}`, medians[0][i] / us, 'at least', 0.9);
+  }
+  return medians[0];
+}
+
+async function againstLimit(report: Report, both: boolean, goal: number): Promise<void> {
+  const limit = await report.peer('limit', { bytes: SIZES, both });
+  const ours = await measure(report, SIZES.map((bytes) => ({ work: { bytes, both } })));
+  for (const bytes of LARGE) {
+    const i = SIZES.indexOf(bytes);
+    report.target(`share of the limit, ${sizeName(bytes)}`, limit[i] / ours[i], 'at least', (goal - (bytes === MIB ? 5 : 0)) / 100);
+  }
+}
+
+async function fill(report: Report): Promise<void> {
+  const ours = await measure(report, SIZES.map((bytes) => ({ work: { bytes, fill: true } })));
+  const [at1, at16] = [SIZES.indexOf(MIB), SIZES.indexOf(16 * MIB)];
+  for (const [peer, goal] of [['textbook', 2], ['cupy', 3], ['dataloader', 15]] as const) {
+    const theirs = await report.peer(peer, { bytes: SIZES, fill: true });
+    report.target(`speed-up over ${peer}, 1 MiB`, theirs[at1] / ours[at1], 'at least', goal);
+    if (peer === 'cupy') report.target('speed-up over cupy, 16 MiB', theirs[at16] / ours[at16], 'at least', 1);
+  }
+}
+
+async function small(report: Report): Promise<void> {
+  const work = { bytes: 4 * KIB };
+  const [textbook] = await report.peer('textbook', { bytes: [work.bytes] });
+  const best = Math.min(
+    ...(await measure(report, [
+      { work, settings: { producers: 1, release: 'poll' }, label: 'poll' },
+      { work, settings: { producers: 1, release: 'poll', consumers: 2, ordered: false }, label: '2 consumers' },
+    ])),
+  );
+  report.target('us a chunk, best options', best, 'at most', 8);
+  report.target('speed-up over textbook', textbook / best, 'at least', 4);
+}
+
+// Changes one setting at a time from the defaults.
+async function defaults(report: Report): Promise<void> {
+  for (const bytes of report.quick ? [4 * KIB, MIB] : SIZES) {
+    const slots = bytes < MIB ? [32, 1024] : bytes === MIB ? [12, 96] : [8, 24];
+    const changes: Settings[] = [{ producers: 2 }, { producers: 4 }, { producers: 12 }, { consumers: 2 }, { release: 'poll' }];
+    const all = [{}, ...changes, ...slots.map((count) => ({ slots: count }))];
+    const items = all.map((settings) => ({ work: { bytes, fill: true }, settings }));
+    const times = await measure(report, items, { one: true });
+    report.target(`defaults over the best setting, ${sizeName(bytes)}`, Math.min(...times) / times[0], 'at least', 0.85);
+  }
+}
+
+async function latency(report: Report): Promise<void> {
+  const work = { bytes: 4 * KIB, both: true };
+  const modes = ['poll', 'callback'] as const;
+  for (const runtime of report.runtimes) {
+    const cases = modes.map((release) => ({ work, settings: { release }, seconds: 0, samples: report.quick ? 1000 : 4000 }));
+    const results = await report.probe(runtime, 'roundTrip', cases);
+    for (const [i, { p50, p99 }] of results.entries()) {
+      report.add(`${runtime.name}, ${modes[i]}, median`, work.bytes, [p50]);
+      report.add(`${runtime.name}, ${modes[i]}, p99`, work.bytes, [p99]);
+    }
+    report.target(`median us, ${runtime.name}`, results[0].p50, 'at most', 50);
+    report.target(`p99 us, ${runtime.name}`, results[0].p99, 'at most', 200);
+  }
+}
+
+async function uneven(report: Report): Promise<void> {
+  const [runtime] = report.runtimes;
+  const [fastMs, bytes] = [0.05, 64 * KIB];
+  const cases = [[fastMs], [fastMs, 20 * fastMs]].map((pausesMs) => ({
+    work: { bytes, pausesMs },
+    settings: { consumers: pausesMs.length, ordered: false, slots: 32 },
+    ...report.effort,
+  }));
+  const [alone, beside] = await report.probe(runtime, 'firstConsumer', cases);
+  const share = report.add('fast, alone', bytes, alone) / report.add('fast, beside the slow', bytes, beside);
+  report.target("share of the fast consumer's rate", share, 'at least', 0.9);
+}
+
+async function handOff(report: Report): Promise<void> {
+  const work = { bytes: 64 * KIB, handOff: true };
+  await report.peer('postMessage', { bytes: [work.bytes] });
+  const [piscina] = await report.peer('piscina', { bytes: [work.bytes] });
+  const [ours] = await measure(report, [{ work }], { env: CPU });
+  report.target('speed-up over piscina', piscina / ours, 'at least', 3);
+}
+
+async function eventLoop(report: Report): Promise<void> {
+  const works = [{ bytes: 4 * KIB }, { bytes: MIB, fill: true }];
+  for (const runtime of report.runtimes) {
+    const delays = await report.probe(runtime, 'loopDelay', works.map((work) => ({ work, seconds: report.effort.seconds * 6, samples: 1 })));
+    for (const [i, ms] of delays.entries()) report.add(`${runtime.name}, p99 delay`, works[i].bytes, [ms], '', 'ms');
+    report.target(`p99 delay in ms, ${runtime.name}`, Math.max(...delays), 'at most', 2);
+  }
+}
+
+async function open(report: Report): Promise<void> {
+  const given = { work: { bytes: MIB }, settings: { producers: 8 }, ...report.effort };
+  await report.probe(report.runtimes[0], 'open', [given]); // fills the kernel cache
+  for (const runtime of report.runtimes) {
+    const [device, pipe]: number[][] = [[], []];
+    for (let i = 0; i < 3; i++) {
+      device.push(...(await report.probe(runtime, 'open', [null])));
+      pipe.push(...(await report.probe(runtime, 'open', [given])));
+    }
+    const extra = report.add(`${runtime.name}, pipeline`, MIB, pipe, '', 'ms') - report.add(`${runtime.name}, context`, 0, device, '', 'ms');
+    report.target(`ms more than the context, ${runtime.name}`, extra, 'at most', 150);
+  }
+}
+
+async function stats(report: Report): Promise<void> {
+  const work = { bytes: MIB };
+  const pair = [{ work, label: 'timed' }, { work, settings: { timeLegs: false }, label: 'untimed' }];
+  const times = await measure(report, [...pair, ...pair], { one: true });
+  report.target('cost of timing the legs, %', 100 * ((times[0] + times[2]) / (times[1] + times[3]) - 1), 'at most', 2);
+}
+
+async function scale(report: Report): Promise<void> {
+  const work = { bytes: 64 * KIB, fill: true };
+  const items = [{ work }, { work, settings: { producers: 80 } }, { work, settings: { slots: 2560 } }];
+  const [usual, producers, slots] = await measure(report, items, { one: true });
+  report.target('time for a chunk with 10x the producers, over the usual', producers / usual, 'at most', 1.25);
+  report.target('time for a chunk with 10x the slots, over the usual', slots / usual, 'at most', 1.25);
+}
+
+async function memory(report: Report): Promise<void> {
+  const given = { work: { bytes: KIB, handOff: true }, seconds: 0, samples: report.quick ? 1e5 : 1e6 };
+  for (const runtime of report.runtimes) {
+    const [[before, after]] = await report.probe(runtime, 'memory', [given]);
+    report.add(`${runtime.name}, ${given.samples} chunks`, KIB, [before], '', 'MiB');
+    report.add(`${runtime.name}, ${given.samples * 10} chunks`, KIB, [after], '', 'MiB');
+    report.target(`memory after 10x the chunks, ${runtime.name}`, after / before, 'at most', 1.1);
+    if (runtime.name !== 'node') continue;
+    const bytes = await report.probe(runtime, 'garbage', [{ work: { bytes: KIB }, seconds: 0, samples: 1e5 }]);
+    report.add('node, garbage a chunk', KIB, bytes, "on the application's thread", 'bytes');
+  }
+}
+
+async function cpu(report: Report): Promise<void> {
+  const bytes = 16 * MIB;
+  const [loop] = await report.peer('loop', { bytes: [bytes] });
+  const [times] = await report.probe(report.runtimes[0], 'saxpy', [{ work: { bytes }, ...report.effort }], CPU);
+  report.target('time over the C++ loop', report.add('CPU device', bytes, times) / loop, 'at most', 2);
+}
+
+export const SECTIONS: Record<string, { about: string; run(report: Report): Promise<void> }> = {
+  in: { about: 'copy in and a light kernel, no filling', run: (report) => againstLimit(report, false, 95) },
+  both: { about: 'an equal copy out, leased results', run: (report) => againstLimit(report, true, 90) },
+  fill: { about: 'each chunk filled by a memory copy', run: fill },
+  small: { about: '4 KiB chunks, best options', run: small },
+  defaults: { about: 'the defaults against other settings', run: defaults },
+  latency: { about: 'application thread to the device and back', run: latency },
+  uneven: { about: 'two consumers, one 20x slower, unordered', run: uneven },
+  handoff: { about: 'the hand-off alone, with no GPU', run: handOff },
+  loop: { about: "the application's event loop at full load", run: eventLoop },
+  open: { about: 'opening a pipeline of 8 producers', run: open },
+  stats: { about: 'the cost of stats()', run: stats },
+  scale: { about: 'ten times the producers and slots', run: scale },
+  memory: { about: 'memory against the number of chunks', run: memory },
+  cpu: { about: 'a kernel without barriers on the CPU device', run: cpu },
+};
