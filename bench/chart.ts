@@ -28,7 +28,10 @@ export function drawChart(rows: readonly Row[], device: string): string {
 
   const parts = [text(LEFT, 26, `GB/s into ${device}, each chunk filled by a memory copy`, 'font-weight="bold"')];
   for (let tick = 0; tick <= most; tick += 10) {
-    parts.push(`<path d="M${LEFT} ${y(tick)}H${RIGHT}" stroke="#e4e4e4"/>`, text(LEFT - 8, y(tick) + 4, `${tick}`, 'text-anchor="end"'));
+    parts.push(
+      `<path d="M${LEFT} ${y(tick)}H${RIGHT}" stroke="#e4e4e4"/>`,
+      text(LEFT - 8, y(tick) + 4, `${tick}`, 'text-anchor="end"'),
+    );
   }
   for (const bytes of sizes) parts.push(text(x(bytes), BOTTOM + 20, sizeName(bytes), 'text-anchor="middle"'));
   let labelY = -Infinity;

@@ -28,17 +28,23 @@ ${Object.entries(SECTIONS)
 const unknown = positionals.find((name) => !Object.hasOwn(SECTIONS, name));
 if (unknown) fail(`There is no section '${unknown}'. There are: ${Object.keys(SECTIONS).join(', ')}.`, 2);
 const runtimes = findRuntimes().filter(({ name }) => (values.runtime ?? name) === name);
-if (runtimes.length === 0) fail(`--runtime takes bun or node, installed and able to run TypeScript, not '${values.runtime}'.`, 2);
+if (runtimes.length === 0)
+  fail(`--runtime takes bun or node, installed and able to run TypeScript, not '${values.runtime}'.`, 2);
 
 const print = values.json ? console.error : console.log;
 // This also keeps the GPU awake, so that no part pays for its first opening.
 const device = devices().find(({ id }) => id === Stream.current.device);
-const hardware = { device: `${device?.id} ${device?.name}`, processor: cpus()[0]?.model, cores: availableParallelism() };
+const hardware = {
+  device: `${device?.id} ${device?.name}`,
+  processor: cpus()[0]?.model,
+  cores: availableParallelism(),
+};
 print(`${hardware.device}; ${hardware.cores} cores of ${hardware.processor}`);
 print(runtimes.map(({ name, version }) => `${name} ${version}`).join(', '));
 
 const report = new Report(runtimes, values.quick ?? false, print);
-if (!values.runtime && runtimes.length < 2) report.skip('the second runtime: it needs both Bun, and Node 22.18 or later');
+if (!values.runtime && runtimes.length < 2)
+  report.skip('the second runtime: it needs both Bun, and Node 22.18 or later');
 const failures: string[] = [];
 for (const name of positionals.length > 0 ? positionals : Object.keys(SECTIONS)) {
   print(`\n${name}: ${SECTIONS[name].about}`);

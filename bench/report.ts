@@ -30,14 +30,18 @@ export interface Target {
   met: boolean;
 }
 
-export const sizeName = (bytes: number): string => (bytes >= 2 ** 20 ? `${bytes / 2 ** 20} MiB` : `${bytes / 1024} KiB`);
+export const sizeName = (bytes: number): string =>
+  bytes >= 2 ** 20 ? `${bytes / 2 ** 20} MiB` : `${bytes / 1024} KiB`;
 const digits = (value: number): string => String(Number(value.toPrecision(3)));
 
 /** Bun and Node, where each is installed and can run TypeScript. */
 export function findRuntimes(): Runtime[] {
   return (['bun', 'node'] as const).flatMap((name) => {
     const path = (process.versions.bun ? 'bun' : 'node') === name ? process.execPath : name;
-    const ask = name === 'bun' ? 'process.versions.bun' : "!process.versions.bun && process.features.typescript ? process.versions.node : ''";
+    const ask =
+      name === 'bun'
+        ? 'process.versions.bun'
+        : "!process.versions.bun && process.features.typescript ? process.versions.node : ''";
     const version = spawnSync(path, ['-p', ask], { encoding: 'utf8' }).stdout?.trim();
     return version ? [{ name, version, path }] : [];
   });

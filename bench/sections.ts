@@ -32,17 +32,32 @@ async function measure(report: Report, items: Item[], { one = false, env = {} } 
 
 async function againstLimit(report: Report, both: boolean, goal: number): Promise<void> {
   const limit = await report.peer('limit', { bytes: SIZES, both });
-  const ours = await measure(report, SIZES.map((bytes) => ({ work: { bytes, both } })));
+  const ours = await measure(
+    report,
+    SIZES.map((bytes) => ({ work: { bytes, both } })),
+  );
   for (const bytes of LARGE) {
     const i = SIZES.indexOf(bytes);
-    report.target(`share of the limit, ${sizeName(bytes)}`, limit[i] / ours[i], 'at least', (goal - (bytes === MIB ? 5 : 0)) / 100);
+    report.target(
+      `share of the limit, ${sizeName(bytes)}`,
+      limit[i] / ours[i],
+      'at least',
+      (goal - (bytes === MIB ? 5 : 0)) / 100,
+    );
   }
 }
 
 async function fill(report: Report): Promise<void> {
-  const ours = await measure(report, SIZES.map((bytes) => ({ work: { bytes, fill: true } })));
+  const ours = await measure(
+    report,
+    SIZES.map((bytes) => ({ work: { bytes, fill: true } })),
+  );
   const [at1, at16] = [SIZES.indexOf(MIB), SIZES.indexOf(16 * MIB)];
-  for (const [peer, goal] of [['textbook', 2], ['cupy', 3], ['dataloader', 15]] as const) {
+  for (const [peer, goal] of [
+    ['textbook', 2],
+    ['cupy', 3],
+    ['dataloader', 15],
+  ] as const) {
     const theirs = await report.peer(peer, { bytes: SIZES, fill: true });
     report.target(`speed-up over ${peer}, 1 MiB`, theirs[at1] / ours[at1], 'at least', goal);
     if (peer === 'cupy') report.target('speed-up over cupy, 16 MiB', theirs[at16] / ours[at16], 'at least', 1);
@@ -66,11 +81,22 @@ async function small(report: Report): Promise<void> {
 async function defaults(report: Report): Promise<void> {
   for (const bytes of report.quick ? [4 * KIB, MIB] : SIZES) {
     const slots = bytes < MIB ? [32, 1024] : bytes === MIB ? [12, 96] : [8, 24];
-    const changes: Settings[] = [{ producers: 2 }, { producers: 4 }, { producers: 12 }, { consumers: 2 }, { release: 'poll' }];
+    const changes: Settings[] = [
+      { producers: 2 },
+      { producers: 4 },
+      { producers: 12 },
+      { consumers: 2 },
+      { release: 'poll' },
+    ];
     const all = [{}, ...changes, ...slots.map((count) => ({ slots: count }))];
     const items = all.map((settings) => ({ work: { bytes, fill: true }, settings }));
     const times = await measure(report, items, { one: true });
-    report.target(`defaults over the best setting, ${sizeName(bytes)}`, Math.min(...times) / times[0], 'at least', 0.85);
+    report.target(
+      `defaults over the best setting, ${sizeName(bytes)}`,
+      Math.min(...times) / times[0],
+      'at least',
+      0.85,
+    );
   }
 }
 
@@ -78,7 +104,12 @@ async function latency(report: Report): Promise<void> {
   const work = { bytes: 4 * KIB, both: true };
   const modes = ['poll', 'callback'] as const;
   for (const runtime of report.runtimes) {
-    const cases = modes.map((release) => ({ work, settings: { release }, seconds: 0, samples: report.quick ? 1000 : 4000 }));
+    const cases = modes.map((release) => ({
+      work,
+      settings: { release },
+      seconds: 0,
+      samples: report.quick ? 1000 : 4000,
+    }));
     const results = await report.probe(runtime, 'roundTrip', cases);
     for (const [i, { p50, p99 }] of results.entries()) {
       report.add(`${runtime.name}, ${modes[i]}, median`, work.bytes, [p50]);
@@ -113,7 +144,11 @@ async function handOff(report: Report): Promise<void> {
 async function eventLoop(report: Report): Promise<void> {
   const works = [{ bytes: 4 * KIB }, { bytes: MIB, fill: true }];
   for (const runtime of report.runtimes) {
-    const delays = await report.probe(runtime, 'loopDelay', works.map((work) => ({ work, seconds: report.effort.seconds * 6, samples: 1 })));
+    const delays = await report.probe(
+      runtime,
+      'loopDelay',
+      works.map((work) => ({ work, seconds: report.effort.seconds * 6, samples: 1 })),
+    );
     for (const [i, ms] of delays.entries()) report.add(`${runtime.name}, p99 delay`, works[i].bytes, [ms], '', 'ms');
     report.target(`p99 delay in ms, ${runtime.name}`, Math.max(...delays), 'at most', 2);
   }
@@ -128,14 +163,19 @@ async function open(report: Report): Promise<void> {
       device.push(...(await report.probe(runtime, 'open', [null])));
       pipe.push(...(await report.probe(runtime, 'open', [given])));
     }
-    const extra = report.add(`${runtime.name}, pipeline`, MIB, pipe, '', 'ms') - report.add(`${runtime.name}, context`, 0, device, '', 'ms');
+    const extra =
+      report.add(`${runtime.name}, pipeline`, MIB, pipe, '', 'ms') -
+      report.add(`${runtime.name}, context`, 0, device, '', 'ms');
     report.target(`ms more than the context, ${runtime.name}`, extra, 'at most', 150);
   }
 }
 
 async function stats(report: Report): Promise<void> {
   const work = { bytes: MIB };
-  const pair = [{ work, label: 'timed' }, { work, settings: { timeLegs: false }, label: 'untimed' }];
+  const pair = [
+    { work, label: 'timed' },
+    { work, settings: { timeLegs: false }, label: 'untimed' },
+  ];
   const times = await measure(report, [...pair, ...pair], { one: true });
   report.target('cost of timing the legs, %', 100 * ((times[0] + times[2]) / (times[1] + times[3]) - 1), 'at most', 2);
 }

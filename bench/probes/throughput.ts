@@ -21,7 +21,10 @@ export class Rig {
   #expected = 0;
 
   static async open(work: Work, settings: Settings = {}): Promise<Rig> {
-    return new Rig(await pipeline<typeof job>(new URL('./work.job.ts', import.meta.url), { ...settings, params: work }), work);
+    return new Rig(
+      await pipeline<typeof job>(new URL('./work.job.ts', import.meta.url), { ...settings, params: work }),
+      work,
+    );
   }
 
   constructor(pipe: Pipeline<typeof job>, work: Work) {
