@@ -1,3 +1,4 @@
+export { type BatchOptions, batches } from './batch.ts';
 export type { ByteSource } from './bytes.ts';
 export { type FrameReader, frameReader } from './frames.ts';
 export { type PaceOptions, pace, type Tick } from './pace.ts';
