@@ -11,6 +11,7 @@ import prelude from './cpu-prelude.cuh';
 import sync from './cpu-sync.cuh';
 import { findToolchain, runCompiler, type Toolchain } from './cpu-toolchain.ts';
 import cTypes from './nvrtc-prelude.cuh';
+import { stubHeaders } from './stub-headers.ts';
 import type { Unit } from './types.ts';
 
 /** `epilogue` is C++ that follows the source and defines the type `pinring_signature`. */
@@ -35,19 +36,9 @@ const builtIn = /^(_ZL?\d+(threadIdx|blockIdx|blockDim|gridDim)|_ZN11pinring_cpu
 
 const linkFlags = ['-shared', '-nodefaultlibs', '-Wl,-z,defs,-z,noexecstack,-Bsymbolic,--gc-sections'];
 
-const maths =
-  'abs fabs fmin fmax fmod fma sqrt cbrt hypot pow exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan ' +
-  'atan2 sinh cosh tanh erf erfc floor ceil trunc round rint copysign ldexp frexp isnan isinf isfinite signbit';
-
-/** The prelude already declares what kernels want from most of these, so including one has only to succeed. */
 const standardHeaders: Record<string, string> = {
-  ...Object.fromEntries(
-    ['assert', 'float', 'limits', 'math', 'stddef', 'stdint', 'stdio', 'stdlib', 'string']
-      .flatMap((stem) => [`${stem}.h`, `c${stem}`])
-      .concat('stdbool.h', 'cuda.h', 'cuda_runtime.h', 'device_launch_parameters.h', 'vector_types.h')
-      .map((name) => [name, '']),
-  ),
-  cmath: `namespace std { using ::${maths.replaceAll(' ', ', ::')}; }`,
+  ...stubHeaders,
+  'vector_types.h': '',
   'cuda_fp16.h': fp16,
   'pinring_prelude.cuh': [
     'typedef __SIZE_TYPE__ size_t;',

@@ -6,30 +6,13 @@ import { addon } from '../addon.ts';
 import { findCudaHeaders, findNvrtcCopies, nvrtcLibraries, nvrtcNotFound } from '../locate.ts';
 import prelude from './nvrtc-prelude.cuh';
 import { decodeSignature, epilogueFor, explainName } from './signature.ts';
+import { stubHeaders } from './stub-headers.ts';
 import type { Compiled, Unit } from './types.ts';
 
 const PRELUDE = 'pinring_prelude.cuh';
 const TAG = 'pinring_tag<pinring_signature>';
 
-const maths =
-  'abs fabs fmin fmax fmod fma sqrt cbrt hypot pow exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan ' +
-  'atan2 sinh cosh tanh erf erfc floor ceil trunc round rint copysign ldexp frexp isnan isinf isfinite signbit';
-
-/** NVRTC and the prelude already declare what kernels want from these, so including one has only to succeed. */
-const standardHeaders: Record<string, string> = {
-  ...Object.fromEntries(
-    ['assert', 'float', 'limits', 'math', 'stddef', 'stdint', 'stdio', 'stdlib', 'string'].flatMap((stem) => [
-      [`${stem}.h`, ''],
-      [`c${stem}`, ''],
-    ]),
-  ),
-  cmath: `namespace std { using ::${maths.replaceAll(' ', ', ::')}; }`,
-  'stdbool.h': '',
-  'cuda.h': '',
-  'cuda_runtime.h': '',
-  'device_launch_parameters.h': '',
-  [PRELUDE]: prelude,
-};
+const standardHeaders: Record<string, string> = { ...stubHeaders, [PRELUDE]: prelude };
 
 function stamp(path: string): unknown {
   const stats = statSync(path, { throwIfNoEntry: false });
