@@ -10,6 +10,9 @@
 namespace pinring::cpu {
 namespace {
 
+// Streams are pooled for good, so an idle one gives its thread back. The next operation starts another.
+constexpr std::chrono::milliseconds kLinger{100};
+
 template <class Word>
 bool holdsFor(const WordOp& wait) {
   const Word word = __atomic_load_n(reinterpret_cast<const Word*>(wait.address), __ATOMIC_ACQUIRE);
@@ -127,12 +130,12 @@ void Stream::work() {
 bool Stream::takeQueue(std::vector<Operation>& batch) {
   spinUntil([this] { return !isIdle(); });
   std::unique_lock lock(mutex_);
-  while (queue_.empty() && !closed_) {
-    asleep_ = true;
-    queued_.wait(lock);
-  }
+  asleep_ = true;
+  queued_.wait_for(lock, kLinger, [this] { return !queue_.empty() || closed_; });
+  asleep_ = false;
   batch.swap(queue_);
-  return !batch.empty();
+  started_ = !batch.empty();
+  return started_;
 }
 
 void Stream::waitUntilFinished(std::uint64_t count) {
