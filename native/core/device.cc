@@ -88,7 +88,9 @@ void Device::returnEvent(EventHandle event, bool timed) noexcept {
 std::vector<MarkPtr> Device::markAll() {
   std::vector<MarkPtr> marks;
   for (Stream* stream : streams.inUse()) {
-    if (!stream->isIdle() || stream->failure()) marks.push_back(stream->mark());
+    if (stream->isIdle() && !stream->failure()) continue;
+    // No needless new mark: on the legacy stream it would hold every blocking stream behind a parked one.
+    if (MarkPtr mark = stream->markAt(stream->position())) marks.push_back(std::move(mark));
   }
   return marks;
 }

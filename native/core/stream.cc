@@ -164,6 +164,7 @@ MarkPtr Stream::addMark(bool timed) {
 }
 
 // The driver orders the legacy stream with blocking ones only as it gets their work, so backlogs must keep that order.
+// A mark obeys that order too, so the other side is marked first: later, its mark would wait for this side's work.
 void Stream::followLegacyRules() {
   if (kind == Kind::kBlocking) follow(device.streams.legacy());
   if (kind != Kind::kLegacy) return;
@@ -172,8 +173,14 @@ void Stream::followLegacyRules() {
   }
 }
 
+std::uint64_t Stream::seal() {
+  std::lock_guard lock(mutex_);
+  if (marked_ < issued_) addMark(false);
+  return issued_;
+}
+
 void Stream::follow(Stream& other) {
-  std::uint64_t position = other.issued_;
+  std::uint64_t position = other.seal();
   if (other.submitted_ >= position) return;
   auto catchUp = [&other, position](StreamHandle) {
     for (Backoff backoff; other.submitted_ < position;) backoff.pause();

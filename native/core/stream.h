@@ -91,6 +91,8 @@ class Stream {
   MarkPtr addMark(bool timed);
 
   void followLegacyRules();
+  // Makes sure that a mark covers all the work so far, and returns the position.
+  std::uint64_t seal();
   void follow(Stream& other);
   void serveBacklog();
   void run(Entry&);
