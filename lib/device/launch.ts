@@ -180,8 +180,10 @@ export class Signature {
         packValue(formal, value);
         continue;
       }
-      if (value === null || typeof value === 'bigint') {
-        values.setBigUint64(formal.at, checkFits(formal.name, value ?? 0n, false, 8) as bigint, true);
+      // An empty typed array has no pages to lock, and so no address.
+      if (value === null || typeof value === 'bigint' || (ArrayBuffer.isView(value) && value.byteLength === 0)) {
+        const address = typeof value === 'bigint' ? value : 0n;
+        values.setBigUint64(formal.at, checkFits(formal.name, address, false, 8) as bigint, true);
         continue;
       }
       if (value instanceof DeviceArray) {
