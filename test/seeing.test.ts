@@ -56,7 +56,7 @@ describe('trace', () => {
   const indexes = (count = CHUNKS) => Array.from({ length: count }, (_, i) => i);
 
   // With one slot for each of two consumers, chunk k + 2 cannot be filled until chunk k is over.
-  beforeAll(async () => {
+  async function record() {
     const trace = join(scratch.path, 'trace.json');
     const bytes = 1 << 20;
     const task = { fillMs: FILL_MS, bytesIn: bytes, ticks: 3e6, bytesOut: bytes };
@@ -70,7 +70,8 @@ describe('trace', () => {
       .map(({ name, tid, ts, dur, args }) => {
         return { name, row: rows.get(tid), index: args.index, startMs: ts / 1000, endMs: (ts + dur) / 1000 };
       });
-  });
+  }
+  beforeAll(record);
 
   test('has a row for each producer, consumer, copy direction and kernel stream', () => {
     const kinds = ['consumer', 'copy in', 'copy out', 'kernel', 'producer'];
@@ -99,15 +100,16 @@ describe('trace', () => {
     }
   });
 
-  test("puts the device's times on the host's clock", () => {
-    // The two clocks are tied by a round trip, which a busy machine can stretch. A chunk's fill takes longer than this.
-    const TOLERANCE_MS = 5;
-    const gaps = (gap) => indexes(CHUNKS - 2).map(gap);
-    const afterFill = gaps((i) => legOf('copy in', i).startMs - legOf('fill', i).endMs);
-    const beforeRefill = gaps((i) => legOf('fill', i + 2).startMs - legOf('copy out', i).endMs);
-    expect(Math.min(...afterFill)).toBeGreaterThan(-TOLERANCE_MS);
-    // A pause while a time is read makes that one chunk's look later.
-    expect(beforeRefill.sort((a, b) => a - b)[CHUNKS / 2]).toBeGreaterThan(-TOLERANCE_MS);
+  test("puts the device's times on the host's clock", async () => {
+    const TOLERANCE_MS = 2;
+    const worstOverlapMs = () =>
+      Math.max(
+        ...indexes().map((i) => legOf('fill', i).endMs - legOf('copy in', i).startMs),
+        ...indexes(CHUNKS - 2).map((i) => legOf('copy out', i).endMs - legOf('fill', i + 2).startMs),
+      );
+    // The clocks are tied by a round trip, which a busy machine may stretch. A wrong clock is wrong every time.
+    for (let tries = 1; tries < 20 && worstOverlapMs() >= TOLERANCE_MS; tries++) await record();
+    expect(worstOverlapMs()).toBeLessThan(TOLERANCE_MS);
   });
 
   test.each([

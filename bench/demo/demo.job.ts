@@ -44,13 +44,17 @@ export const layout = ({ words }: Params) =>
 
 // Each step needs the one before, so this stands in for decoding: real work, whose speed is steady.
 function seedOf(chunk: number, count: number): number {
+  // V8 reads an exported constant afresh at each use, as a number of any kind.
+  const multiplier = MULTIPLIER | 0;
+  const increment = INCREMENT | 0;
   let x = chunk | 0;
-  for (let step = 0; step < count; step++) x = (Math.imul(x, MULTIPLIER) + INCREMENT) | 0;
+  for (let step = 0; step < count; step++) x = (Math.imul(x, multiplier) + increment) | 0;
   return x;
 }
 
 function spread(words: Uint32Array, seed: number): void {
-  for (let i = 0; i < words.length; i++) words[i] = Math.imul(seed ^ i, MIXER);
+  const mixer = MIXER | 0;
+  for (let i = 0, end = words.length; i < end; i++) words[i] = Math.imul(seed ^ i, mixer);
 }
 
 function fill(words: Uint32Array, chunk: number, corrupt = false): void {

@@ -1,10 +1,12 @@
 // What the timings mean, as data and as text.
+import { availableParallelism, loadavg } from 'node:os';
 import { type DeviceId, devices } from 'pinring';
 import type { LegName, Measured, Setup } from './measure.ts';
 
 export interface Report {
   device: { id: DeviceId; name: string };
   runtime: string;
+  host: { cores: number; loadAverage: number };
   settings: Omit<Setup, 'job' | 'params'> & { chunkBytes: number };
   legs: Record<LegName, { totalMs: number; chunkMs: number }>;
   /** The longer leg, when all the producers share the fill and all the consumers the rest. */
@@ -48,6 +50,7 @@ export function report({ job: _, params, ...settings }: Setup, measured: Measure
   return {
     device: { id, name: devices().find((device) => device.id === id)?.name ?? id },
     runtime: process.versions.bun ? `Bun ${process.versions.bun}` : `Node ${process.versions.node}`,
+    host: { cores: availableParallelism(), loadAverage: loadavg()[0] },
     settings: { ...settings, chunkBytes: params.words * Uint32Array.BYTES_PER_ELEMENT },
     legs: Object.fromEntries(legs),
     bound: { leg: boundMs === totalMs.fillSplit ? 'fill' : 'device', totalMs: boundMs },
@@ -60,7 +63,7 @@ export function report({ job: _, params, ...settings }: Setup, measured: Measure
   };
 }
 
-export function format({ device, runtime, settings, legs, bound, gates, ...figures }: Report): string {
+export function format({ device, runtime, host, settings, legs, bound, gates, ...figures }: Report): string {
   const { chunks, chunkBytes, slots, producers, consumers, rounds } = settings;
   const unit = Math.min(2, Math.floor(Math.log2(chunkBytes & -chunkBytes) / 10));
   const size = `${chunkBytes / 1024 ** unit} ${['bytes', 'KiB', 'MiB'][unit]}`;
@@ -70,6 +73,8 @@ export function format({ device, runtime, settings, legs, bound, gates, ...figur
     row(title, ms(legs[name].totalMs), `${legs[name].chunkMs.toFixed(2)} ms`);
   const gate = (n: number, claim: string, { failure }: { failure: string | null }): string =>
     `Gate ${n} (${claim}): ${failure === null ? 'passed' : `FAILED: ${failure}`}`;
+  const crowded = figures.aboveBoundPercent > 10 && host.loadAverage > host.cores - 1;
+  const load = `${host.loadAverage.toFixed(1)} on ${count(host.cores, 'core')}`;
   return [
     `Device: ${device.name} (${device.id}), under ${runtime}`,
     `${count(chunks, 'chunk')} of ${size}, ${count(slots, 'slot')}${consumers > 1 ? ' for each consumer' : ''}, ` +
@@ -87,6 +92,7 @@ export function format({ device, runtime, settings, legs, bound, gates, ...figur
     `Pipelined:   ${offBy(figures.aboveBoundPercent)} the bound`,
     `Serial:      ${offBy(figures.serialAboveSumPercent)} the sum of the two legs`,
     `Speed-up:    ${figures.speedUp.toFixed(2)}x over serial`,
+    ...(crowded ? [`The machine's load is ${load}, and legs overlap only when each has a free core.`] : []),
     ...(figures.consumersEffect ? [figures.consumersEffect] : []),
     '',
     gate(1, 'every chunk matches the CPU reference', gates.reference),
