@@ -1,0 +1,36 @@
+// Gives a producer the frame with a given number, from a raw file or from a decoder's pipe.
+import { frameReader } from 'pinring';
+
+export interface Source {
+  /** A file descriptor of RGBA frames. All threads of a process share it. */
+  descriptor: number;
+  width: number;
+  height: number;
+}
+
+export interface Frames {
+  /** How many frames of a pipe have been read or passed over. */
+  passed: number;
+  /** False at the end of a pipe, whose frames must be asked for in rising order. A file starts again. */
+  read(index: number, into: Uint32Array): Promise<boolean>;
+}
+
+export async function openFrames({ descriptor, width, height }: Source): Promise<Frames> {
+  const reader = frameReader(descriptor, width * height * 4);
+  const { count } = reader;
+  if (count) return { passed: 0, read: async (index, into) => reader.readAt(index % count, into) === 1 };
+
+  // Waiting here for the first frame keeps the decoder's start off the clock.
+  const first = new Uint32Array(width * height);
+  const hasFirst = (await reader.read(first)) === 1;
+  const frames: Frames = {
+    passed: hasFirst ? 1 : 0,
+    async read(index, into) {
+      if (index === 0) into.set(first);
+      // Dropped frames are read too, and overwritten.
+      while (frames.passed <= index && (await reader.read(into))) frames.passed++;
+      return frames.passed > index;
+    },
+  };
+  return frames;
+}

@@ -1,0 +1,104 @@
+// Filters a video at a frame rate, and says whether it held that rate.
+import { existsSync, mkdtempSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pace, pipeline } from 'pinring';
+import { drawTimeline } from '../../bench/timeline.ts';
+import { fail, progress } from '../support/cli.ts';
+import { openInput, openOutput } from './files.ts';
+import { readOptions } from './options.ts';
+import { check, fingerprint, testFrame } from './reference.ts';
+
+const options = readOptions();
+const { inputPath, outputPath, size, fps, deadlineMs, timeline } = options;
+
+if (options.make) {
+  if (existsSync(inputPath)) fail(`${inputPath} exists. --make writes a new file.`, 2);
+  const made = size ?? { width: 1920, height: 1080 };
+  const file = openOutput(inputPath, made, 30);
+  for (let index = 0; index < options.make; index++) await file.write(testFrame(index, made));
+  await file.close();
+  process.exit(0);
+}
+
+const input = openInput(inputPath, size);
+const { descriptor, width, height } = input;
+const count = options.frames ?? input.count ?? Infinity;
+const [from, to] = [inputPath, outputPath ?? ''].map((path) => statSync(path, { throwIfNoEntry: false }));
+if (from?.ino === to?.ino && from?.dev === to?.dev) fail('The input is also the output. Write to another file.', 2);
+const output = outputPath === undefined ? undefined : openOutput(outputPath, input, input.fps || fps || 30);
+const scratch = timeline && mkdtempSync(join(tmpdir(), 'pinring-video-'));
+if (scratch) process.on('exit', () => rmSync(scratch, { recursive: true }));
+const trace = scratch && join(scratch, 'trace.json');
+
+const pipe = await pipeline<typeof import('./video.job.ts')>(new URL('./video.job.ts', import.meta.url), {
+  params: { descriptor, width, height },
+  producers: input.count ? options.producers : 1,
+  slots: options.slots ?? Math.max(12, Math.min(128, Math.ceil((fps ?? 0) / 10))),
+  zeroOutput: false,
+  trace,
+});
+
+const latenciesMs: number[] = [];
+const seen = new Map<number, number>();
+const bar = progress(count < Infinity ? count : undefined);
+let [frames, startMs, endMs] = [count, 0, 0];
+// A tick is asked for only while a slot is free, so a full pipeline makes the camera wait, or drop.
+const ticks = pace(fps ?? Infinity, { count, whenBusy: options.drop ? 'drop' : 'wait' });
+try {
+  for await (const { task, meta: end, output: filtered, release } of pipe.run(ticks, { lease: true })) {
+    if (end) {
+      frames = end.frames;
+      await input.ended();
+      break;
+    }
+    startMs ||= task.dueMs;
+    endMs = performance.now();
+    latenciesMs.push(endMs - task.dueMs);
+    if (options.check) seen.set(task.index, fingerprint(filtered.pixels));
+    // One lease at a time: a slow encoder holds up this loop, and the results behind it stay in their slots.
+    if (output) await output.write(filtered.pixels);
+    release();
+    bar.update(task.index + 1, `frame ${task.index + 1}`);
+  }
+} finally {
+  bar.end();
+  input.stop();
+  await output?.close(); // what came before any damage stays playable
+}
+await pipe.close();
+const done = latenciesMs.length;
+if (done === 0) fail(`${inputPath} has no frames.`);
+
+let checks: Awaited<ReturnType<typeof check>> | undefined;
+if (options.check) {
+  const again = openInput(inputPath, size);
+  checks = await check(again, seen, options.check).finally(again.stop);
+}
+if (timeline && trace) {
+  const panel = { title: `${width}x${height} on ${pipe.devices[0]}: fill is the decoding`, tracePath: trace };
+  writeFileSync(timeline, drawTimeline([panel], { chunks: 12, from: Math.max(0, Math.min(100, done - 12)) }));
+}
+
+latenciesMs.sort((a, b) => a - b);
+const [p50, p90, p99, max] = [0.5, 0.9, 0.99, 1].map((share) => latenciesMs[Math.ceil(share * done) - 1]);
+const seconds = Math.max((endMs - startMs) / 1000, frames / (fps ?? Infinity));
+const missed = fps ? latenciesMs.filter((ms) => ms > deadlineMs).length : 0;
+const dropped = frames - done;
+const held = dropped === 0 && missed <= done / 100;
+const [device] = pipe.devices;
+if (options.json) {
+  const rate = { frames: done, seconds, fps: done / seconds, targetFps: fps, dropped, deadlineMs, missed, held };
+  const latencyMs = { p50, p90, p99, max };
+  console.log(JSON.stringify({ device, width, height, ...rate, latencyMs, ...checks, stats: pipe.stats() }));
+} else {
+  const fixed = (value: number): string => value.toFixed(2);
+  console.log(`${done} frames of ${width}x${height} in ${fixed(seconds)} s on ${device}: ${fixed(done / seconds)} fps`);
+  console.log(`Latency in ms: p50 ${fixed(p50)}, p90 ${fixed(p90)}, p99 ${fixed(p99)}, max ${fixed(max)}`);
+  if (checks) {
+    console.log(`Plain JavaScript, one thread: ${fixed(checks.referenceFps)} fps; ${checks.checked} frames match it`);
+  }
+  const verdict = `${held ? 'held' : 'MISSED'}: ${dropped} dropped, ${missed} later than ${deadlineMs} ms`;
+  if (fps) console.log(`Target of ${fps} fps ${verdict}`);
+}
+process.exitCode = held ? 0 : 3;
