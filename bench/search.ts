@@ -23,7 +23,7 @@ Every answer is compared with the workers'.
   --count N         use N random vectors
   --duration-ms N   of each measurement (default 1500)
   --servers N       also measure N server processes on one port (default: 4 on a GPU with 12 cores or more)
-  --json            print the figures as JSON`,
+  --json            print the figures as JSON, and the text on standard error`,
   {
     data: { type: 'string' },
     count: { type: 'string' },
@@ -133,23 +133,19 @@ async function measure(queriesPerRequest: number, wantedConnections: number) {
 
 const runtime = process.versions.bun ? `Bun ${process.versions.bun}` : `Node ${process.versions.node}`;
 const dataName = data ? 'Fashion-MNIST' : 'random';
+const say = values.json ? console.error : console.log;
 const rows: Awaited<ReturnType<typeof measure>>[] = [];
 function report(row: (typeof rows)[number]): void {
   rows.push(row);
-  if (values.json) return;
-  console.log(
+  say(
     `${row.servers} server(s), ${row.queriesPerRequest} a request, ${row.connections} connections: ` +
       `${row.queriesPerSecond} queries/s, ${row.ratio}x; p50 ${row.p50Ms} ms, p99 ${row.p99Ms} ms; ` +
       `${row.wrong} wrong, ${row.refused} refused`,
   );
 }
 
-if (!values.json) {
-  console.log(
-    `${vectors.count} ${dataName} vectors, k = ${K}, ${checked.known} distinct queries, ${device}, ${runtime}`,
-  );
-  console.log(`JS workers on ${cores} cores: ${Math.round(baselineRate)} queries/s`);
-}
+say(`${vectors.count} ${dataName} vectors, k = ${K}, ${checked.known} distinct queries, ${device}, ${runtime}`);
+say(`JS workers on ${cores} cores: ${Math.round(baselineRate)} queries/s`);
 // The CPU device gets fewer connections, or answering the last of them would outlast the measurement.
 report(await measure(1, onGpu ? 512 : 64));
 report(await measure(32, onGpu ? 64 : 2));

@@ -23,6 +23,7 @@ export async function* results(connection: Redis, name: string, blocks: Block[])
   const keep = { age: DAY_SECONDS };
   const defaultJobOptions = { attempts: 3, removeOnComplete: keep, removeOnFail: keep };
   const queue = new Queue<Block, number[]>(name, { connection, defaultJobOptions });
+  queue.on('error', (error) => console.error(`Redis: ${error.message}`));
   const jobs: Job<Block, number[]>[] = [];
   for (let at = 0; at < blocks.length; at += PAGE) {
     jobs.push(...(await queue.addBulk(blocks.slice(at, at + PAGE).map((data) => ({ name: 'count', data })))));
