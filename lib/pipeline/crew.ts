@@ -85,22 +85,18 @@ export class Crew {
     return this.#deaths.get(member);
   }
 
-  /** A producer has produced, so its next death is not one of a loop. */
-  noteWork(index: number): void {
-    this.#idleDeaths[index] = 0;
-  }
-
   stopProducers(): void {
     for (const member of this.producers) member.post({ type: 'stop', aborted: false });
   }
 
-  /** After the ring has closed: resolves to the consumers' values. Producers get `graceMs` to return. */
+  /** After the ring has closed: resolves to the consumers' values. Producers and calls get `graceMs`. */
   async finish(graceMs: number): Promise<unknown[]> {
     this.#phase = 'closing';
     this.stopProducers();
     const finished = (members: Member[]): Promise<unknown> => Promise.all(members.map((it) => it.finished.promise));
-    const [inTime] = await Promise.all([within(finished(this.producers), graceMs), finished(this.consumers)]);
-    if (!inTime)
+    const calls = Promise.all([...this.#living].map((member) => member.whenAnswered()));
+    await Promise.all([within(Promise.all([finished(this.producers), calls]), graceMs), finished(this.consumers)]);
+    if (this.#phase === 'closing' && this.producers.some(({ state }) => state === 'running'))
       process.emitWarning(`pinring: a producer was stopped ${graceMs} ms after close(). It should heed its signal.`);
     return this.consumers.map(({ value }) => value);
   }
@@ -136,7 +132,7 @@ export class Crew {
     }
     this.#lastCause = cause;
     const heldSlot = this.#events.producerDied({ member, cause, lostSlot });
-    this.#idleDeaths[index] = heldSlot ? 0 : (this.#idleDeaths[index] ?? 0) + 1;
+    this.#idleDeaths[index] = heldSlot || member.tookTask ? 0 : (this.#idleDeaths[index] ?? 0) + 1;
     try {
       const replace = this.#phase === 'open' && this.#idleDeaths[index] < MAX_IDLE_DEATHS && this.#events.mayReplace();
       if (replace) this.#spawn(role, index, count);
@@ -194,6 +190,7 @@ export class Crew {
     else if (message?.type === 'spans') this.#events.spans(member.brief.index, message.spans);
     else if (message?.type === 'failed') this.bury(member, unpackError(message.error), message.stage, message.lostSlot);
     else if (message?.type === 'ready') this.#becameReady(member);
+    else if (message?.type === 'tookTask') member.tookTask = true;
     else if (message?.type === 'returned') this.#returned(member, message.value);
   }
 

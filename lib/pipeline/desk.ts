@@ -62,7 +62,7 @@ export class Desk {
   onRoom: () => void = () => {};
   readonly ordered: boolean;
   readonly #trace: Trace | undefined;
-  readonly #events: DeskEvents;
+  readonly #fail: (error: unknown) => void;
   readonly #free: number[];
   readonly #cursors: number[];
   readonly #collected: number[];
@@ -74,13 +74,13 @@ export class Desk {
   #polling = false;
   #stopped = false;
 
-  constructor(board: Board, ordered: boolean, trace: Trace | undefined, events: DeskEvents) {
+  constructor(board: Board, ordered: boolean, trace: Trace | undefined, fail: (error: unknown) => void) {
     const { consumers, slots } = board.ring;
     this.board = board;
     this.tickets = Array.from({ length: consumers * slots }, (_, slot) => new Ticket(slot));
     this.ordered = ordered;
     this.#trace = trace;
-    this.#events = events;
+    this.#fail = fail;
     this.#free = new Array(consumers).fill(slots);
     this.#cursors = new Array(consumers).fill(0);
     this.#collected = new Array(consumers).fill(0);
@@ -144,9 +144,14 @@ export class Desk {
 
   /** Takes back every offer that no producer has claimed. `explain` may give each an error. */
   withdraw(explain: (ticket: Ticket) => PinringError | undefined): void {
-    for (let slot = this.board.ring.claim(APPLICATION); slot !== NONE; slot = this.board.ring.claim(APPLICATION)) {
-      this.tickets[slot].error = explain(this.tickets[slot]);
-      publishSlot(this.board, slot, APPLICATION, Outcome.withdrawn);
+    const { ring } = this.board;
+    try {
+      for (let slot = ring.claim(APPLICATION); slot !== NONE; slot = ring.claim(APPLICATION)) {
+        this.tickets[slot].error = explain(this.tickets[slot]);
+        publishSlot(this.board, slot, APPLICATION, Outcome.withdrawn);
+      }
+    } catch (error) {
+      this.#fail(error);
     }
   }
 
@@ -194,7 +199,7 @@ export class Desk {
         }
       }
     } catch (error) {
-      this.#events.fail(error);
+      this.#fail(error);
     }
     if (time) this.onRoom();
   }
@@ -267,11 +272,9 @@ export class Desk {
     if (ticket.outcome === Outcome.ok) {
       const claimedAt = headers.number(slot, SlotNumber.claimedAt);
       const publishedAt = headers.number(slot, SlotNumber.publishedAt);
-      const producer = headers.word(slot, SlotWord.producer);
       outputBytes = output.usedBytes(slot);
       this.tally.count(input.usedBytes(slot), outputBytes, publishedAt - claimedAt, time - publishedAt);
-      this.#trace?.fill(producer, ticket.index, claimedAt, publishedAt);
-      if (producer !== NONE) this.#events.produced(producer);
+      this.#trace?.fill(headers.word(slot, SlotWord.producer), ticket.index, claimedAt, publishedAt);
     } else if (ticket.outcome === Outcome.failed) {
       const cause = unpackError(headers.json(slot) as WireError);
       ticket.error = ticket.failure('CHUNK_FAILED', `failed: ${messageOf(cause)}`, cause);
@@ -293,7 +296,7 @@ export class Desk {
       ticket.output = output;
       this.#handOver(ticket);
       this.onRoom();
-    }, this.#events.fail);
+    }, this.#fail);
   }
 
   #handOver(ticket: Ticket): void {
@@ -302,11 +305,6 @@ export class Desk {
     if (ticket.taker) ticket.taker.finished(ticket);
     else this.free(ticket);
   }
-}
-
-export interface DeskEvents {
-  fail(error: unknown): void;
-  produced(producer: number): void;
 }
 
 // A getter may throw. Cloning will then say so.

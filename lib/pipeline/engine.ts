@@ -6,7 +6,7 @@ import { type Device, findDeviceLater, openDevice } from '../device/devices.ts';
 import { hostRoomBytes } from '../device/pinned.ts';
 import { hasCode, messageOf, PinringError } from '../errors.ts';
 import { SlotWord } from '../ring/layout.ts';
-import { APPLICATION, Status } from '../ring/ring.ts';
+import { APPLICATION, Phase, Status } from '../ring/ring.ts';
 import { Banks } from './banks.ts';
 import { Board } from './board.ts';
 import { Crew, type Death } from './crew.ts';
@@ -103,8 +103,7 @@ export class Engine {
     const roomBytes = Math.min(hostRoomBytes() / 2, ...this.devices.map(({ memoryBytes }) => memoryBytes));
     this.#banks = new Banks(plan, chooseSlots(settings, plan, producers, roomBytes), this.devices);
     const { memory } = this.#banks;
-    const produced = (producer: number): void => this.crew.noteWork(producer);
-    this.desk = new Desk(new Board(memory), settings.consumer.ordered, this.#trace, { fail: this.fail, produced });
+    this.desk = new Desk(new Board(memory), settings.consumer.ordered, this.#trace, this.fail);
     this.desk.onRoom = () => this.#advance();
     const { maxQueued, consumer } = settings;
     this.requests = new Requests({ desk: this.desk, maxQueued, poll: consumer.poll, waiting: this.#pulse.waiting });
@@ -191,7 +190,7 @@ export class Engine {
   readonly fail = (reason: unknown): void => {
     if (this.#ending) return;
     this.#failure = { reason, told: this.#pulse.waiters > 0 || this.#run !== undefined };
-    this.#ending = this.#end(true);
+    this.#beginEnd(true);
     this.#doomed.reject(reason);
   };
 
@@ -227,7 +226,7 @@ export class Engine {
       this.desk.board.ring.end(Status.closing);
       const values = await Promise.race([this.crew.finish(CLOSE_GRACE_MS), this.#doomed.promise]);
       if (this.#failure) await this.#doomed.promise;
-      this.#ending = this.#end(false);
+      this.#beginEnd(false);
       return values;
     } catch (error) {
       this.fail(error);
@@ -258,8 +257,18 @@ export class Engine {
         if (owner > APPLICATION && !ticket.taker?.isOwed)
           desk.revoke(ticket, owner, undefined, this.crew.owning(owner));
       }
+      // Nor may the producers ever come for the offers behind it.
+      const { ring } = desk.board;
+      if (!desk.tickets.some(({ slot, taker }) => taker?.isOwed && ring.phase(slot) === Phase.offered))
+        desk.withdraw(() => undefined);
       desk.onRoom();
     }
+  }
+
+  // Ending calls the application's own code, which may call abort(), so #ending is set before any of it.
+  #beginEnd(failed: boolean): void {
+    this.#ending = this.closed.promise.catch(() => {});
+    this.#end(failed).catch(this.closed.reject);
   }
 
   async #end(failed: boolean): Promise<void> {
@@ -332,6 +341,8 @@ export class Engine {
   #producerDied({ member, cause, lostSlot }: Death): boolean {
     if (hasCode(cause, 'RING_CORRUPT')) this.fail(cause);
     if (this.#revokeAll(member, cause)) return true;
+    // A live source's callback learns of the close from tryClaim().
+    if (this.#closing && hasCode(cause, 'CLOSED')) return false;
     const error = this.crew.refusal(member) as PinringError;
     if (this.#run && (this.#taskless || lostSlot)) this.#run.report(error);
     else process.emitWarning(`pinring: ${error.message}`);

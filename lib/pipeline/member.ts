@@ -3,7 +3,7 @@
 import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
 import consumerSource from 'worker:consumer';
 import producerSource from 'worker:producer';
-import { deferred, turn } from '../clock.ts';
+import { type Deferred, deferred, turn } from '../clock.ts';
 import { runTask } from '../device/scope.ts';
 import { type Caller, callerOn } from './calls.ts';
 import { ConsumerChunks } from './worker/chunks.ts';
@@ -100,9 +100,11 @@ export class Member {
   readonly exited = deferred<void>();
   state: 'starting' | 'running' | 'returned' | 'failed' = 'starting';
   hasExited = false;
+  /** If so, its death is not one of a loop. */
+  tookTask = false;
   value: unknown;
   readonly #thread: Thread;
-  readonly #calls = new Set<(reason: unknown) => void>();
+  readonly #calls = new Set<Deferred<unknown>>();
   #caller: { call: Caller; port: MessagePort } | undefined;
 
   constructor(job: string | JobModule, brief: Brief, events: MemberEvents) {
@@ -125,7 +127,11 @@ export class Member {
 
   /** comlink would leave them waiting for ever. */
   rejectCalls(reason: unknown): void {
-    for (const reject of this.#calls) reject(reason);
+    for (const { reject } of this.#calls) reject(reason);
+  }
+
+  whenAnswered(): Promise<unknown> {
+    return Promise.allSettled([...this.#calls].map(({ promise }) => promise));
   }
 
   terminate(reason: unknown): void {
@@ -139,10 +145,10 @@ export class Member {
       this.#caller = { call: callerOn(port1), port: port1 };
       this.#thread.post({ type: 'expose', port: port2 }, [port2]);
     }
-    const { promise, resolve, reject } = deferred<unknown>();
-    this.#calls.add(reject);
-    this.#caller.call(path, args).then(resolve, reject);
+    const answer = deferred<unknown>();
+    this.#calls.add(answer);
+    this.#caller.call(path, args).then(answer.resolve, answer.reject);
     this.#caller.port.unref();
-    return promise.finally(() => this.#calls.delete(reject));
+    return answer.promise.finally(() => this.#calls.delete(answer));
   }
 }

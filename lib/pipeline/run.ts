@@ -4,6 +4,7 @@ import { type Deferred, deferred, now } from '../clock.ts';
 import type { PinringError } from '../errors.ts';
 import { Queue } from '../queue.ts';
 import { Outcome } from '../ring/headers.ts';
+import { Phase } from '../ring/ring.ts';
 import type { Desk, Taker, Ticket } from './desk.ts';
 import { type AnyResult, copyResult, LeasedResult } from './results.ts';
 
@@ -45,11 +46,15 @@ export class Run implements Taker {
   #feeding = true;
   #pulling = false;
   #counted = 0;
+  /** A task that was pulled with no slot for it, to learn whether there are more. */
+  #ahead: { task: unknown } | undefined;
   /** Tickets in the order in which they are given out. Unordered, they join when they are done. */
   readonly #line = new Queue<Ticket>();
   #unfinished = 0;
-  /** Results that have left their slots, and errors of no chunk. They come before the line. */
+  /** Results that have left their slots. They come before the line. */
   readonly #early = new Queue<AnyResult | PinringError>();
+  /** Errors of no chunk. Each comes after the chunks that had been published before it. */
+  readonly #reports = new Queue<{ error: PinringError; after: (readonly [Ticket, index: number])[] }>();
   readonly #readers = new Queue<Deferred<Step>>();
   /** What the run throws when all else has been read. */
   #last: { error: unknown } | undefined;
@@ -69,7 +74,7 @@ export class Run implements Taker {
 
   /** Whether a reader waits for a slot that the run cannot get. */
   get isStarved(): boolean {
-    return this.#readers.length > 0 && this.#feeding && this.#line.length + this.#unfinished === 0;
+    return this.#readers.length > 0 && this.#feeding && !this.#pulling && this.#line.length + this.#unfinished === 0;
   }
 
   /** What the application gets. */
@@ -98,7 +103,9 @@ export class Run implements Taker {
 
   /** An error that belongs to no chunk. */
   report(error: PinringError): void {
-    this.#early.push(error);
+    const { ring } = this.#desk.board;
+    const published = this.#desk.tickets.filter(({ taker, slot }) => taker === this && ring.phase(slot) >= Phase.ready);
+    this.#reports.push({ error, after: published.map((ticket) => [ticket, ticket.index]) });
     this.#serve();
   }
 
@@ -107,7 +114,7 @@ export class Run implements Taker {
     const tasks = this.#tasks;
     if (!this.#feeding) return;
     // An iterator that is merely waiting for room may have nothing more.
-    if (typeof tasks === 'object' && !tasks.isAsync && !this.#pulling) this.#pull(tasks, () => {});
+    if (typeof tasks === 'object' && !tasks.isAsync) this.#lookAhead(tasks);
     const left = this.#feeding && tasks !== undefined && tasks !== this.#counted;
     this.#stop(left ? { error: error() } : undefined);
     queueMicrotask(() => this.#serve());
@@ -141,8 +148,14 @@ export class Run implements Taker {
   #feed(): void {
     const tasks = this.#tasks;
     while (this.#feeding && !this.#pulling && tasks !== this.#counted && this.#desk.hasRoom) {
-      if (typeof tasks === 'object') this.#pull(tasks, this.#offer);
-      else this.#offer(tasks === undefined ? undefined : this.#counted++);
+      if (typeof tasks !== 'object') {
+        this.#offer(tasks === undefined ? undefined : this.#counted++);
+      } else if (this.#ahead) {
+        this.#offer(this.#ahead.task);
+        this.#ahead = undefined;
+      } else {
+        this.#pull(tasks, this.#offer);
+      }
     }
     if (tasks === this.#counted) this.#feeding = false;
   }
@@ -152,6 +165,13 @@ export class Run implements Taker {
     this.#unfinished++;
     if (this.#desk.ordered) this.#line.push(ticket);
   };
+
+  #lookAhead(tasks: Extract<Tasks, object>): void {
+    if (!this.#feeding || this.#pulling || this.#ahead) return;
+    this.#pull(tasks, (task) => {
+      this.#ahead = { task };
+    });
+  }
 
   #pull({ iterator, isAsync }: Extract<Tasks, object>, use: (task: unknown) => void): void {
     const take = (step: IteratorResult<unknown>): void => {
@@ -227,7 +247,10 @@ export class Run implements Taker {
   #step(time: number): Step | undefined {
     try {
       for (;;) {
-        const item = this.#over ? undefined : (this.#early.shift() ?? this.#fromLine());
+        // A report may also fall due as the line sheds its tombstones.
+        const item = this.#over
+          ? undefined
+          : (this.#early.shift() ?? this.#dueReport() ?? this.#fromLine() ?? this.#dueReport());
         this.#feed();
         this.#desk.wake(true);
         if (!item) break;
@@ -242,11 +265,22 @@ export class Run implements Taker {
       this.#end();
       throw error;
     }
-    if (!this.#over && (this.#feeding || this.#line.length + this.#unfinished > 0)) return undefined;
+    if (!this.#over && this.#line.length + this.#unfinished > 0) return undefined;
+    // Leases may hold every slot, and then no room would ever come to show that the tasks have run out.
+    if (typeof this.#tasks === 'object') this.#lookAhead(this.#tasks);
+    if (this.#feeding) return undefined;
     const last = this.#last;
     this.#end();
     if (last) throw last.error;
     return DONE;
+  }
+
+  #dueReport(): PinringError | undefined {
+    if (this.#reports.length === 0) return undefined;
+    const waits = this.#reports
+      .peek()
+      ?.after.some(([ticket, index]) => ticket.taker === this && ticket.index === index);
+    return waits ? undefined : this.#reports.shift()?.error;
   }
 
   #fromLine(): AnyResult | PinringError | undefined {

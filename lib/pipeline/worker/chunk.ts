@@ -54,6 +54,11 @@ export class DeviceChunk {
     chunk.#flight.enqueued(chunk.#slot);
   }
 
+  /** Its device buffers are going, in the middle of the iteration. */
+  static abandon(chunk: DeviceChunk): void {
+    chunk.#storage.alive = false;
+  }
+
   #arrays(side: Side, isInput: boolean): Record<string, DeviceArray> {
     const arrays: Record<string, DeviceArray> = {};
     const { lane, first } = this.#flight;

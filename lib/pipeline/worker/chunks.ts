@@ -17,8 +17,14 @@ const SPIN_MS = availableParallelism() > 2 ? 0.1 : 0;
 /** With `release: 'poll'`, it spins for this long after the last chunk too. */
 const POLL_SPIN_MS = 10 * SPIN_MS;
 const IDLE_MS = 4;
+/** How long a job that has left its loop gets to throw its own error. */
+const LEFT_MS = 2000;
 
 const DONE: IteratorResult<DeviceChunk> = Object.freeze({ value: undefined, done: true });
+
+function leftEarly(): Error {
+  return new Error('It left its loop before the pipeline closed. To give up on one chunk, call its fail().');
+}
 
 export class ConsumerChunks implements Loop {
   readonly #context: LoopContext;
@@ -29,6 +35,7 @@ export class ConsumerChunks implements Loop {
   #sleeping = false;
   #halted = false;
   #flushDue = false;
+  #left: NodeJS.Timeout | undefined;
   #turnedAt = now();
 
   constructor(context: LoopContext) {
@@ -40,7 +47,10 @@ export class ConsumerChunks implements Loop {
 
   /** What the job gets. */
   readonly forJob = {
-    [Symbol.asyncIterator]: (): AsyncIterator<DeviceChunk> => ({ next: () => this.#next() }),
+    [Symbol.asyncIterator]: (): AsyncIterator<DeviceChunk> => ({
+      next: () => this.#next(),
+      return: async () => this.#leave(),
+    }),
   };
 
   async finish(): Promise<void> {
@@ -52,6 +62,8 @@ export class ConsumerChunks implements Loop {
 
   halt(): boolean {
     this.#halted = true;
+    clearTimeout(this.#left);
+    if (this.#current) DeviceChunk.abandon(this.#current);
     beforeWait.delete(this.#flush);
     this.#flight.dispose();
     return false;
@@ -71,11 +83,18 @@ export class ConsumerChunks implements Loop {
     }
   };
 
+  // The chunk in hand may have only part of its work queued, so it must never become a result.
+  #leave(): IteratorResult<DeviceChunk> {
+    if (!this.isOver()) this.#left ??= setTimeout(() => this.#context.fail(leftEarly()), LEFT_MS);
+    return DONE;
+  }
+
   #next(): Promise<IteratorResult<DeviceChunk>> {
     if (this.#sleeping) return Promise.reject(new TypeError('A consumer takes one chunk at a time, in one loop.'));
     if (this.#halted) return Promise.resolve(DONE);
     const flight = this.#flight;
     try {
+      if (this.#left) throw leftEarly();
       if (this.#current) {
         DeviceChunk.end(this.#current);
         this.#current = undefined;

@@ -45,6 +45,8 @@ export interface Span {
 export type FromWorker =
   | { type: 'loaded'; plan: Plan; hasProducer: boolean }
   | { type: 'ready' }
+  /** Once, for a producer's first slot. */
+  | { type: 'tookTask' }
   | { type: 'wantTask'; slot: number }
   | { type: 'spans'; spans: Span[] }
   | { type: 'returned'; value: unknown }

@@ -29,6 +29,7 @@ export class ProducerSlots implements Loop, Filler {
   #verdict: NodeJS.Timeout | undefined;
   #lostSlot = false;
   #asked = false;
+  #tookTask = false;
   #halted = false;
   #turnedAt = now();
   /** The one wait on the idle bell, which cannot be cancelled and so is shared. */
@@ -114,6 +115,8 @@ export class ProducerSlots implements Loop, Filler {
         continue;
       }
       if (this.#profiled && this.#held.size === 0) addon().pushRange('fill');
+      if (!this.#tookTask) this.#seat.post({ type: 'tookTask' });
+      this.#tookTask = true;
       const held = new HeldSlot(this, slot, task);
       this.#held.add(held);
       return held;
