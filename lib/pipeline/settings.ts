@@ -38,7 +38,7 @@ export interface Checked {
 
 const KEYS = [
   ...['params', 'producers', 'consumers', 'slots', 'device', 'ordered', 'release', 'copyStreams', 'zeroOutput'],
-  ...['maxQueued', 'taskTimeoutMs', 'leaseTimeoutMs', 'trace', 'signal'],
+  ...['timeLegs', 'maxQueued', 'taskTimeoutMs', 'leaseTimeoutMs', 'trace', 'signal'],
 ];
 
 function checkJob(job: unknown): string | JobModule {
@@ -88,6 +88,7 @@ export function checkSettings(job: unknown, given: (Settings & { params?: unknow
     release = 'callback',
     copyStreams = true,
     zeroOutput = true,
+    timeLegs = true,
   } = options;
   const { maxQueued = 65_536, taskTimeoutMs = Infinity, leaseTimeoutMs = 4000 } = options;
   const limit = (name: string, value: number, min: number): number =>
@@ -106,6 +107,7 @@ export function checkSettings(job: unknown, given: (Settings & { params?: unknow
       poll: checkChoice('release', release, ['callback', 'poll']) === 'poll',
       copyStreams: checkBoolean('copyStreams', copyStreams),
       zeroOutput: checkBoolean('zeroOutput', zeroOutput),
+      timeLegs: checkBoolean('timeLegs', timeLegs),
       traced: trace !== undefined,
     },
     maxQueued: limit('maxQueued', maxQueued, 0),

@@ -94,6 +94,8 @@ export interface Settings {
   copyStreams?: boolean;
   /** Whether outputs are zeroed before each chunk. Default true. */
   zeroOutput?: boolean;
+  /** Whether the device's legs are sampled for `stats()`. With false their times stay 0, unless `trace` is set. Default true. */
+  timeLegs?: boolean;
   /** How many `submit()` and `claim()` calls may wait for a slot. Past it they get `QUEUE_FULL`. Default 65,536. */
   maxQueued?: number;
   /** How long a producer may hold a slot. Past it the chunk fails with `TIMEOUT`, and the worker is replaced. */

@@ -1,4 +1,4 @@
-import { pinned, pipeline } from 'pinring';
+import { type Pipeline, pinned, pipeline } from 'pinring';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { failureOf, onGpu } from '../support/index.ts';
 import * as job from './probe.job.ts';
@@ -14,7 +14,7 @@ describe.each([
   ['the job on this thread', job, {}],
 ])('with %s', (_, source, options) => {
   const [held, gate] = [latch(), pinned(Uint32Array, 1)];
-  let pipe;
+  let pipe: Pipeline;
   beforeAll(async () => {
     pipe = await pipeline(source, { producers: 2, slots: 64, params: { latch: held.words, gate }, ...options });
   });
@@ -136,6 +136,14 @@ describe('several consumers', () => {
     for (const result of await collect(pipe.run(40))) expectOutput(result, result.task);
     expect((await pipe.close()).map(({ device }) => device)).toEqual(['cuda:0', 'cpu:0']);
   });
+});
+
+test.each([true, false])("the device's legs are timed only with timeLegs: %s", async (timeLegs) => {
+  const pipe = await open({ timeLegs });
+  await collect(pipe.run(50));
+  await pipe.close();
+  const { copyIn, kernel, copyOut } = pipe.stats().legMs;
+  expect(copyIn + kernel + copyOut > 0).toBe(timeLegs);
 });
 
 test('stats count chunks, failures, skips and the bytes that were used', async () => {

@@ -138,7 +138,7 @@ describe('worker calls', () => {
 
   test.each(['callback', 'poll'])('are answered at full load, with release: %s', async (release) => {
     const pipe = await open({ slots: 256, release });
-    let answers;
+    let answers = null;
     for await (const { task } of pipe.run(Infinity)) {
       if (task === 500) answers = watch(Promise.all([pipe.producers[0].add(1, 2), pipe.consumers[0].add(3, 4)]));
       if (answers?.settled) break;

@@ -8,6 +8,7 @@ export const layout = ({ words = 16 } = {}) => ({
 });
 
 const seen = [];
+const orders = (value) => (value?.constructor === Object ? value : {});
 const tick = () => new Promise((resolve) => setTimeout(resolve, 1));
 const boom = () => Object.assign(new Error('boom', { cause: new RangeError('deeper') }), { code: 'E_BOOM' });
 
@@ -21,7 +22,7 @@ export async function producer(slots, { births, stopped } = {}, { signal }) {
   if (births && Atomics.add(births, 0, 1) >= births[1]) throw boom();
   if (stopped) signal.addEventListener('abort', () => Atomics.add(stopped, 0, 1));
   for await (const slot of slots) {
-    const { n = 0, length, meta, fill, latch } = typeof slot.task === 'number' ? { n: slot.task } : (slot.task ?? {});
+    const { n = 0, length, meta, fill, latch } = typeof slot.task === 'number' ? { n: slot.task } : orders(slot.task);
     seen.push(slot.task);
     const { words } = slot.input;
     for (let i = 0; i < words.length; i++) words[i] = n * 1000 + i;
@@ -57,7 +58,7 @@ export async function consumer(chunks, { latch, gate, mark, ending } = {}, { ind
     again = false;
     try {
       for await (const chunk of chunks) {
-        const { act, trim, counted } = chunk.meta ?? {};
+        const { act, trim, counted } = orders(chunk.meta);
         const { words } = chunk.input;
         indexes.push(chunk.index);
         kept.push(chunk);

@@ -1,4 +1,4 @@
-import { PinringError, pipeline } from 'pinring';
+import { PinringError, type Pipeline, pipeline } from 'pinring';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { failureOf, until } from '../support/index.ts';
 import { collect, expectBoom, expectOutput, latch, opener, probe, upTo } from './support.ts';
@@ -7,7 +7,7 @@ const open = opener();
 const tasksOf = (results) => results.map(({ task }) => task?.n ?? task);
 
 describe('run', () => {
-  let pipe;
+  let pipe: Pipeline;
   beforeAll(async () => {
     pipe = await pipeline(probe, { producers: 2, slots: 4 });
   });

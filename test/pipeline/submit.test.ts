@@ -1,11 +1,11 @@
 import { getEventListeners } from 'node:events';
-import { pipeline } from 'pinring';
+import { type Pipeline, pipeline } from 'pinring';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { failureOf } from '../support/index.ts';
 import { expectBoom, expectOutput, fill, latch, opener, probe, upTo, watch } from './support.ts';
 
 const open = opener();
-let pipe;
+let pipe: Pipeline;
 beforeAll(async () => {
   pipe = await pipeline(probe, { producers: 1, slots: 4 });
 });

@@ -34,7 +34,8 @@ export class LegTimer {
   /** Returns whether this batch is to be timed. */
   begin(index: number, chunks: number, time: number): boolean {
     this.#unsampled += chunks;
-    if (!this.#context.settings.traced && time - this.#sampledAt < SAMPLE_MS) return false;
+    const { traced, timeLegs } = this.#context.settings;
+    if (!traced && (!timeLegs || time - this.#sampledAt < SAMPLE_MS)) return false;
     this.#open = { index, chunks, times: [time], standsFor: this.#unsampled, sinceMs: time - this.#sampledAt };
     this.#samples.push(this.#open);
     this.#sampledAt = time;

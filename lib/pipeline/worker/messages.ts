@@ -27,6 +27,7 @@ export interface ConsumerSettings {
   readonly poll: boolean;
   readonly copyStreams: boolean;
   readonly zeroOutput: boolean;
+  readonly timeLegs: boolean;
   readonly traced: boolean;
 }
 
