@@ -2,7 +2,7 @@
 // every leg uses the same compiled fill and the same kernel, and page-locked memory.
 import { array, type Chunks, type DeviceArray, kernel, pinned, type Slots, Stream, synchronize } from 'pinring';
 
-/** Both the fill and the kernel spend their time on `x = x * MULTIPLIER + INCREMENT`, over and over. */
+/** A step of the kernel is `x = x * MULTIPLIER + INCREMENT`, and a step of the fill is `x *= MULTIPLIER`. */
 export const MULTIPLIER = 1664525;
 export const INCREMENT = 1013904223;
 /** Spreads a chunk's seed over its words, and folds words into an element of output. */
@@ -43,18 +43,15 @@ export const layout = ({ words }: Params) =>
   ({ input: { words: [Uint32Array, words] }, output: { digest: [Uint32Array, outputLength(words)] } }) as const;
 
 // Each step needs the one before, so this stands in for decoding: real work, whose speed is steady.
+// It only multiplies: with an addition too, V8 takes six times as long.
 function seedOf(chunk: number, count: number): number {
-  // V8 reads an exported constant afresh at each use, as a number of any kind.
-  const multiplier = MULTIPLIER | 0;
-  const increment = INCREMENT | 0;
-  let x = chunk | 0;
-  for (let step = 0; step < count; step++) x = (Math.imul(x, multiplier) + increment) | 0;
+  let x = (chunk + 1) | 0;
+  for (let step = 0; step < count; step++) x = Math.imul(x, MULTIPLIER);
   return x;
 }
 
 function spread(words: Uint32Array, seed: number): void {
-  const mixer = MIXER | 0;
-  for (let i = 0, end = words.length; i < end; i++) words[i] = Math.imul(seed ^ i, mixer);
+  for (let i = 0; i < words.length; i++) words[i] = Math.imul(seed ^ i, MIXER);
 }
 
 function fill(words: Uint32Array, chunk: number, corrupt = false): void {

@@ -2,9 +2,9 @@
 import { INCREMENT, MIXER, MULTIPLIER, outputLength, type Steps, WORDS_AN_ELEMENT } from './demo.job.ts';
 
 /** Any number of steps `x * a + c` is one such step, so the reference needs none of the device's speed. */
-function leap(steps: number): (x: number) => number {
+function leap(steps: number, stepIncrement: number): (x: number) => number {
   let [multiplier, increment] = [1, 0];
-  let [a, c] = [MULTIPLIER, INCREMENT];
+  let [a, c] = [MULTIPLIER, stepIncrement];
   for (let left = steps; left > 0; left >>>= 1) {
     if (left & 1) [multiplier, increment] = [Math.imul(multiplier, a), (Math.imul(increment, a) + c) | 0];
     [a, c] = [Math.imul(a, a), Math.imul(c, a + 1)];
@@ -20,11 +20,11 @@ function fold(seed: number, begin: number, end: number): number {
 
 /** Every chunk's output, one after another. */
 export function reference(chunks: number, words: number, steps: Steps): Uint32Array {
-  const [seedOf, finish] = [leap(steps.fill), leap(steps.kernel)];
+  const [seedOf, finish] = [leap(steps.fill, 0), leap(steps.kernel, INCREMENT)];
   const length = outputLength(words);
   return new Uint32Array(chunks * length).map((_, at) => {
     const begin = (at % length) * WORDS_AN_ELEMENT;
-    return finish(fold(seedOf(Math.floor(at / length)), begin, Math.min(words, begin + WORDS_AN_ELEMENT)));
+    return finish(fold(seedOf(Math.floor(at / length) + 1), begin, Math.min(words, begin + WORDS_AN_ELEMENT)));
   });
 }
 
