@@ -1,0 +1,99 @@
+// Runs test/driver/workload.child.ts on the CPU device, with the addon built under sanitizers.
+// Usage, after a build and under Node 24: node scripts/sanitize.mjs [address] [thread]
+import { execFileSync, spawnSync } from 'node:child_process';
+import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const root = fileURLToPath(new URL('..', import.meta.url));
+const [compiler, ...compilerWords] = (process.env.CXX?.trim() || 'g++').split(/\s+/);
+const EXIT_STATUS = 3; // the workload's own, since it ends in process.exit() with work in flight
+
+const SANITIZERS = {
+  address: {
+    flags: '-fsanitize=address,undefined -fno-sanitize-recover=all',
+    runtime: 'libasan.so',
+    // The process exits with work in flight, so leaks are the business of test/driver/fail-calls.test.ts.
+    // The runtime misjudges the thread-local storage of a kernel that is loaded later.
+    env: (log) => ({
+      ASAN_OPTIONS: `log_path=${log}:detect_leaks=0:intercept_tls_get_addr=0`,
+      UBSAN_OPTIONS: `log_path=${log}:print_stacktrace=1`,
+    }),
+  },
+  thread: {
+    flags: '-fsanitize=thread',
+    runtime: 'libtsan.so',
+    env: (log) => ({ TSAN_OPTIONS: `log_path=${log}:exitcode=0:history_size=4:report_thread_leaks=0` }),
+  },
+};
+
+// Node is not instrumented, so ThreadSanitizer misses its atomics and reports races within it. A report is dropped if
+// Node itself made every access in it, which shows in the first frame that is no system library's.
+function isOurs(report) {
+  if (!report.includes('WARNING: ThreadSanitizer')) return true;
+  const stacks = report.split('\n\n').filter((stack) => !/^ {2}(Location|Thread T\d+ |Mutex M\d+ \()/.test(stack));
+  const isCaller = (line) => /^ +#\d/.test(line) && !/\(lib(tsan|stdc\+\+|c|pthread)\.so/.test(line);
+  return stacks.some((stack) => stack.split('\n').find(isCaller)?.includes('(pinring.node+'));
+}
+
+// The runtime does not see memfd_create(), and takes a kernel's new file for the last one that had its number.
+const isKernelFile = (report) => /Location is file descriptor/.test(report) && /cpu::Kernel::Kernel/.test(report);
+
+// The runtime knows no symbols of a library that is loaded after its first report.
+function withLines(report, addon) {
+  return report.replace(/<null> <null> \(pinring\.node\+(0x\w+)\)/g, (frame, offset) => {
+    const { stdout } = spawnSync('addr2line', ['-Cfips', '-e', addon, offset], { encoding: 'utf8' });
+    return stdout?.trim() || frame;
+  });
+}
+
+function check(name) {
+  const { flags, runtime, env } = SANITIZERS[name];
+  const build = `build/${name}`;
+  const make = ['--silent', `-j${availableParallelism()}`, `BUILD=${build}`];
+  execFileSync('make', [...make, `OPTIMIZE=-O1 -g1 -fno-omit-frame-pointer ${flags}`], { cwd: root, stdio: 'inherit' });
+
+  const addon = join(root, build, 'pinring.node');
+  const logs = join(root, build, 'logs');
+  rmSync(logs, { recursive: true, force: true });
+  mkdirSync(logs);
+
+  const preload = execFileSync(compiler, [...compilerWords, `-print-file-name=${runtime}`], {
+    encoding: 'utf8',
+  }).trim();
+  const { status, signal, stdout } = spawnSync(process.execPath, ['test/driver/workload.child.ts'], {
+    cwd: root,
+    env: {
+      ...process.env,
+      ...env(join(logs, 'report')),
+      LD_PRELOAD: preload,
+      PINRING_ADDON: addon,
+      PINRING_DEVICE: 'cpu',
+    },
+    stdio: ['ignore', 'pipe', 'inherit'],
+    timeout: process.env.PINRING_STRESS === '1' ? 1_800_000 : 300_000,
+    killSignal: 'SIGKILL',
+  });
+  const reports = readdirSync(logs)
+    .flatMap((file) => readFileSync(join(logs, file), 'utf8').split(/^={18}$/m))
+    .filter((report) => report.trim() && !/^ThreadSanitizer: reported \d+ warnings$/.test(report.trim()));
+  const ours = reports
+    .filter(isOurs)
+    .map((report) => withLines(report, addon))
+    .filter((report) => !isKernelFile(report));
+  for (const report of ours) console.error(report);
+  const finished = status === EXIT_STATUS && stdout.includes('exiting with work in flight');
+  const ending = finished ? 'the workload passed' : `the workload ended with ${signal ?? status} after:\n${stdout}`;
+  console.log(
+    `${name}: ${ours.length} reports, ${reports.length - ours.length} more about Node's own accesses; ${ending}`,
+  );
+  return finished && ours.length === 0;
+}
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SANITIZERS);
+if (!names.every((name) => Object.hasOwn(SANITIZERS, name)) || !process.features.typescript || process.versions.bun) {
+  console.error('Usage, under Node 24: node scripts/sanitize.mjs [address] [thread]');
+  process.exit(2);
+}
+process.exitCode = names.map(check).every(Boolean) ? 0 : 1;

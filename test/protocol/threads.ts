@@ -1,0 +1,180 @@
+// The loops of lib/pipeline with no time-outs, around the real steps of lib/ring/ring.ts.
+import { Word } from '../../lib/ring/layout.ts';
+import { APPLICATION, NONE, Status } from '../../lib/ring/ring.ts';
+import { Machine, perform, Violation } from './replay.ts';
+
+/** What a slot holds. `any` is for taking a free slot. */
+export const Holds = { any: -1, task: 1, half: 2, input: 3, output: 4 };
+/** What the application's event loop brings. */
+export const News = { rung: 0, exit: 1, condemn: 2, withdraw: 3, abort: 4 };
+/** The producer that may die. They are all alike. */
+export const VICTIM = 1;
+
+function fillAndPublish(ring, slot, owner) {
+  perform('enter', slot, Holds.task, Holds.half);
+  perform('leave', slot, Holds.input);
+  ring.publish(slot, owner);
+}
+
+// As worker/slots.ts. Its short wait on the tail always times out, so only the idle bell can lose a wake-up.
+function producer(ring, owner, isReplacement) {
+  return new Machine({ hired: !isReplacement, slot: NONE, sleepy: false, claiming: false }, (self) => {
+    if (!self.hired) {
+      perform('hired');
+      self.hired = true;
+    } else if (self.sleepy) {
+      perform('wait', Word.idleBell);
+      perform('woken');
+      self.sleepy = false;
+    } else if (self.slot !== NONE) {
+      fillAndPublish(ring, self.slot, owner);
+      self.slot = NONE;
+    } else if (self.claiming) {
+      self.slot = ring.claim(owner);
+      self.claiming = false;
+      self.sleepy = self.slot === NONE;
+      if (!self.sleepy) perform('ignore');
+    } else {
+      perform('watch', Word.idleBell);
+      self.ended = ring.read(Word.status) !== Status.open;
+      self.claiming = true;
+    }
+  });
+}
+
+// As worker/chunks.ts and flight.ts: it takes a batch, finishes tombstones at once, and the others later.
+function consumer(ring, index, { ordered, start }) {
+  const cursor = { consumer: index, ordered, seen: start, passed: [], revoked: false };
+  return new Machine({ cursor, batch: [], expected: index, took: false, next: 'look' }, (self) => {
+    if (self.next === 'look') {
+      perform('watch', ring.bellOf(index));
+      self.ended = ring.read(Word.status) !== Status.open;
+      self.next = 'take';
+    } else if (self.next === 'take') {
+      const slot = ring.take(self.cursor);
+      if (slot === NONE) {
+        self.next = self.took ? 'finish' : 'sleep';
+        if (self.took) perform('ignore');
+        return;
+      }
+      if (ordered && perform('chunkIn', slot) !== self.expected) throw new Violation('a chunk is out of order');
+      if (ordered) self.expected += ring.consumers;
+      if (self.cursor.revoked) ring.finish(slot);
+      else perform('enter', self.batch[self.batch.push(slot) - 1], Holds.input, Holds.half);
+      self.cursor.revoked = false;
+      self.took = true;
+    } else if (self.next === 'sleep') {
+      perform('wait', ring.bellOf(index));
+      perform('woken');
+      self.next = 'look';
+    } else if (self.batch.length > 0) {
+      perform('leave', self.batch[0], Holds.output);
+      ring.finish(self.batch.shift());
+    } else {
+      ring.wakeApplication();
+      Object.assign(self, { took: false, next: 'look' });
+    }
+  });
+}
+
+// As desk.ts and engine.ts.
+function application(ring, { chunks, ordered, start, kept = -1 }) {
+  const tickets = Array.from({ length: ring.consumers * ring.slots }, () => ({ state: 'free', haunted: false }));
+  const free = (ticket, slot) => {
+    ticket.state = ticket.haunted ? 'quarantined' : 'free';
+    if (!ticket.haunted) ring.free(slot);
+  };
+  const revokeAll = (self) => {
+    for (const [slot, ticket] of self.tickets.entries()) {
+      if (ring.ownerOf(slot) !== VICTIM || !ring.revoke(slot, VICTIM)) continue;
+      Object.assign(ticket, { state: 'revoked', haunted: true });
+    }
+  };
+  const turns = {
+    feed(self) {
+      const fits = (slot) => !ordered || ring.consumerOf(slot) === self.issued % ring.consumers;
+      const slot = self.tickets.findIndex(({ state }, at) => state === 'free' && fits(at));
+      if (slot < 0 || self.issued === chunks) {
+        if (self.unwoken) ring.wakeProducers(1);
+        self.unwoken = false;
+        return self.afterFeeding;
+      }
+      perform('enter', slot, Holds.any, Holds.half);
+      perform('leave', slot, Holds.task, self.issued);
+      self.tickets[slot].state = 'out';
+      if (self.issued++ === kept) {
+        ring.keep(slot);
+        fillAndPublish(ring, slot, APPLICATION);
+      } else {
+        ring.offer(slot);
+        self.unwoken = true;
+      }
+      return 'feed';
+    },
+    look(self) {
+      perform('watch', Word.resultBell);
+      self.lane = 0;
+      return 'collect';
+    },
+    collect(self) {
+      const slot = ring.collect(self.lane, self.collected[self.lane]);
+      if (slot === NONE) {
+        if (++self.lane < ring.consumers) return 'collect';
+        self.afterFeeding = 'listen';
+        return 'feed';
+      }
+      const ticket = self.tickets[slot];
+      if (ticket.state !== 'out' && ticket.state !== 'revoked') throw new Violation('a chunk came back twice');
+      if (ticket.state === 'out') perform('read', slot, Holds.output);
+      self.collected[self.lane] = (self.collected[self.lane] + 1) | 0;
+      self.received++;
+      free(ticket, slot);
+      return 'collect';
+    },
+    listen(self) {
+      if (self.received === chunks) return 'close';
+      perform('wait', Word.resultBell);
+      return 'idle';
+    },
+    idle: () => ['look', 'exit', 'condemn', 'withdraw', 'abort'][perform('news')],
+    // The victim has thrown or timed out, and runs on until its exit.
+    condemn(self) {
+      revokeAll(self);
+      return 'idle';
+    },
+    exit(self) {
+      revokeAll(self);
+      for (const [slot, ticket] of self.tickets.entries()) {
+        ticket.haunted = false;
+        if (ticket.state === 'quarantined') free(ticket, slot);
+      }
+      ring.wakeAll();
+      self.afterFeeding = 'idle';
+      return 'feed';
+    },
+    withdraw() {
+      const slot = ring.claim(APPLICATION);
+      if (slot === NONE) return 'idle';
+      fillAndPublish(ring, slot, APPLICATION);
+      return 'withdraw';
+    },
+    close: () => ring.end(Status.closing),
+    abort: () => ring.end(Status.aborted),
+  };
+  const collected = new Array(ring.consumers).fill(start);
+  const memory = { tickets, collected, issued: 0, received: 0, lane: ring.consumers, unwoken: false };
+  return new Machine({ ...memory, afterFeeding: 'look', next: 'feed' }, (self) => {
+    self.next = turns[self.next](self);
+    self.ended = self.next === undefined;
+  });
+}
+
+/** The application is thread 0, and a producer's thread is its owner number. */
+export function threadsFor(ring, scene) {
+  const producers = scene.producers + (scene.replace ? 1 : 0);
+  return [
+    application(ring, scene),
+    ...Array.from({ length: producers }, (_, i) => producer(ring, i + 1, i === scene.producers)),
+    ...Array.from({ length: ring.consumers }, (_, i) => consumer(ring, i, scene)),
+  ];
+}
