@@ -7,7 +7,9 @@ export type Fields = Readonly<Record<string, readonly [ElementType, number]>>;
 
 /** The arrays of one slot. A job exports one as `layout`, or a function from its params to one. */
 export interface Layout {
+  /** What producers fill, and the device gets. */
   readonly input: Fields;
+  /** What the device fills, and results hold. */
   readonly output?: Fields;
 }
 
@@ -89,7 +91,10 @@ export interface WorkerInfo {
 
 /** A job module. Its other exports can be called in each worker. */
 export interface Job {
+  /** The arrays of one slot, or a function from the params to them. */
   readonly layout: LayoutSource;
+  /** Runs in each producer, and fills slots. Without it, the application fills them through `claim()`. */
   readonly producer?: (slots: never, params: never, info: WorkerInfo) => unknown;
+  /** Runs in each consumer, and queues the device's work for each chunk. `close()` gives its value. */
   readonly consumer: (chunks: never, params: never, info: WorkerInfo) => unknown;
 }

@@ -1,12 +1,12 @@
 // Checks a pipeline's options, and chooses the defaults.
-import { statSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { resolve } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { pathToFileURL } from 'node:url';
 import { checkBoolean, checkChoice, checkInteger, checkOptions, checkSignal, isObject, show } from '../check.ts';
 import { checkDeviceName, type DeviceName } from '../device/devices.ts';
 import { currentDeviceName } from '../device/scope.ts';
-import { messageOf, PinringError } from '../errors.ts';
+import { messageOf } from '../errors.ts';
+import { findJobFile } from './job-file.ts';
 import type { Plan } from './plan.ts';
 import type { Settings } from './types.ts';
 import type { ConsumerSettings } from './worker/messages.ts';
@@ -49,15 +49,7 @@ function checkJob(job: unknown): string | JobModule {
   const url = job instanceof URL || /^(file|data):/.test(job) ? new URL(job) : pathToFileURL(resolve(job));
   if (url.protocol === 'data:') return url.href;
   if (url.protocol !== 'file:') throw new TypeError(`A job must be a file, not ${url.href}.`);
-  // Inside a program from `bun build --compile`, only an import can tell.
-  const path = fileURLToPath(url);
-  if (!path.startsWith('/$bunfs/') && !statSync(path, { throwIfNoEntry: false })?.isFile()) {
-    throw new PinringError(
-      'JOB_LOAD_FAILED',
-      `There is no job file ${path}. Name it with new URL('./job.js', import.meta.url).`,
-    );
-  }
-  return url.href;
+  return findJobFile(url).href;
 }
 
 function checkDevices({ consumers = 1, device }: Settings): DeviceName[] {

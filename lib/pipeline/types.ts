@@ -110,7 +110,15 @@ export interface Settings {
 
 /** The options of {@link pipeline}. `params` is structured-cloned to every worker, and required if the job needs it. */
 export type PipelineOptions<J = Job> = Settings &
-  (undefined extends ParamsOf<J> ? { params?: ParamsOf<J> } : { params: ParamsOf<J> });
+  (undefined extends ParamsOf<J>
+    ? {
+        /** What the job's `layout`, `producer` and `consumer` get. */
+        params?: ParamsOf<J>;
+      }
+    : {
+        /** What the job's `layout`, `producer` and `consumer` get. */
+        params: ParamsOf<J>;
+      });
 
 /** A job, running on its workers and devices. */
 export interface Pipeline<J extends Job = Job> extends AsyncDisposable {

@@ -17,7 +17,8 @@ describe('a producer', () => {
     expect(errors.map(({ code, task, index }) => [code, task.fill, index])).toEqual(
       ways.map((fill, n) => ['PRODUCER_FAILED', fill, n * 2]),
     );
-    for (const at of [0, 2, 3]) expectBoom(errors[at].cause);
+    expectBoom(errors[0].cause);
+    for (const { cause } of errors.slice(2, 4)) expect([cause.message, cause.code]).toEqual(['boom', 'E_BOOM']);
     expect(errors[1].message).toMatch(/exited with code 7/);
     expect(errors[4].message).toMatch(/no publish\(\), skip\(\) or fail\(\)/);
     // No half-filled slot reached the consumer.
