@@ -1,0 +1,41 @@
+// Each bundle runs in another folder, after the project and its node_modules are gone.
+import { readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { APP_OUTPUT, bin, bun, emptyFolder, install, run, runtimes } from './support.ts';
+
+const JOB = 'jobs/scale.job.mjs';
+const esbuild = [bin('esbuild'), '--bundle', '--platform=node', '--outdir=out'];
+const everyRuntime = runtimes.map(([, program]) => program).filter(Boolean);
+
+async function bundle(command) {
+  const project = await install();
+  await run(project, command);
+  const out = join(emptyFolder(), 'out');
+  renameSync(join(project, 'out'), out);
+  rmSync(project, { recursive: true });
+  return out;
+}
+
+test.each([
+  ['esbuild', [...esbuild, '--format=esm', '--out-extension:.js=.mjs', 'app.mjs', JOB], 'app.mjs', everyRuntime],
+  ['esbuild, minified CommonJS', [...esbuild, '--minify', 'app.cjs', JOB], 'app.js', everyRuntime],
+  ['bun build for Node', [bun, 'build', '--target=node', '--outdir=out', 'app.mjs', JOB], 'app.js', everyRuntime],
+  ['bun build for Bun', [bun, 'build', '--target=bun', '--minify', '--outdir=out', 'app.mjs', JOB], 'app.js', [bun]],
+])('%s', async (_name, command, main, programs) => {
+  const out = await bundle(command);
+  for (const program of programs) {
+    expect((await run(emptyFolder(), [program, join(out, main)])).stdout).toBe(APP_OUTPUT);
+  }
+});
+
+test('bun build --compile, which also mends its unpacked addon, and works with no cache', async () => {
+  const app = join(await bundle([bun, 'build', '--compile', '--outfile=out/app', 'app.mjs', JOB]), 'app');
+  const cache = emptyFolder();
+  const outputWith = async (env) => (await run(emptyFolder(), [app], env)).stdout;
+  expect(await outputWith({ PINRING_CACHE_DIR: cache })).toBe(APP_OUTPUT);
+  const unpacked = readdirSync(cache).find((name) => name.endsWith('.node'));
+  writeFileSync(join(cache, unpacked), 'damaged');
+  expect(await outputWith({ PINRING_CACHE_DIR: cache })).toBe(APP_OUTPUT);
+  expect(await outputWith({ PINRING_CACHE_DIR: 'none', TMPDIR: emptyFolder() })).toBe(APP_OUTPUT);
+});

@@ -1,0 +1,127 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, describe, expect, test } from 'vitest';
+import {
+  APP_OUTPUT,
+  attempt,
+  bin,
+  emptyFolder,
+  install,
+  node,
+  onPath,
+  root,
+  run,
+  tarball,
+  writeFiles,
+} from './support.ts';
+
+let project;
+const packed = (path) => join(project, 'node_modules/pinring', path);
+const hasToolchain = (arch) => existsSync(join(root, `.tools/linux-${arch}/bin`));
+
+beforeAll(async () => {
+  project = await install();
+});
+
+test('it has no install script and brings no other package', () => {
+  const manifest = JSON.parse(readFileSync(packed('package.json'), 'utf8'));
+  expect(Object.keys(manifest.scripts).filter((name) => /install|prepare/.test(name))).toEqual([]);
+  expect(existsSync(packed('binding.gyp'))).toBe(false);
+  expect(readdirSync(join(project, 'node_modules')).filter((name) => name[0] !== '.')).toEqual(['pinring']);
+});
+
+test("it has source maps and licences, and not this machine's addon", () => {
+  expect(JSON.parse(readFileSync(packed('dist/index.js.map'), 'utf8')).sources).toContain('../lib/errors.ts');
+  expect(readFileSync(packed('LICENSE'), 'utf8')).toContain('MIT');
+  expect(readFileSync(packed('dist/licenses/comlink.txt'), 'utf8')).toContain('Apache License');
+  expect(existsSync(packed('dist/pinring.node'))).toBe(false);
+});
+
+test('the lock file names no registry', () => {
+  expect(readFileSync(join(root, 'package-lock.json'), 'utf8')).not.toContain('"resolved"');
+});
+
+test('publint finds nothing', async () => {
+  await run(project, [node, bin('publint'), 'run', '--strict', tarball]);
+});
+
+test('are-the-types-wrong finds nothing', async () => {
+  await run(project, [node, bin('attw'), tarball]);
+});
+
+test('the entry point for an unbuilt copy exports the same names', async () => {
+  const names = async (file) =>
+    (await run(project, [node, '-e', `import('${file}').then((it) => console.log(Object.keys(it)))`])).stdout;
+  expect(await names(packed('entry/unbuilt.js'))).toBe(await names('pinring'));
+});
+
+describe.each(['x64', 'arm64'])('the prebuilt addon for %s', (arch) => {
+  const readelf = async (flag) =>
+    (await run(project, ['readelf', '--wide', flag, packed(`dist/prebuilds/linux-${arch}.node`)])).stdout;
+
+  test.skipIf(!hasToolchain(arch))('needs only glibc 2.28', async () => {
+    const versions = [...(await readelf('--version-info')).matchAll(/Name: (\S+)/g)].map((match) => match[1]);
+    expect(versions.length).toBeGreaterThan(0);
+    expect(versions.filter((name) => !(Number(/^GLIBC_2\.(\d+)/.exec(name)?.[1]) <= 28))).toEqual([]);
+    const dynamic = await readelf('--dynamic');
+    const needed = [...dynamic.matchAll(/Shared library: \[(.*)\]/g)].map((match) => match[1]);
+    expect(needed.filter((name) => !/^(lib(c|m|dl|rt|pthread)\.so|ld-linux)/.test(name))).toEqual([]);
+    expect(dynamic).not.toMatch(/RPATH|RUNPATH/);
+  });
+
+  test.skipIf(!hasToolchain(arch))("exports only Node-API's entry points", async () => {
+    const defined = (await readelf('--dyn-syms'))
+      .split('\n')
+      .filter((line) => /GLOBAL|WEAK|UNIQUE/.test(line) && !line.includes(' UND '));
+    const names = defined.map((line) => line.trim().split(/\s+/).at(-1));
+    expect(names.sort()).toEqual(['napi_register_module_v1', 'node_api_module_get_api_version_v1']);
+  });
+});
+
+const armNode = join(root, '.tools/node-arm64/bin/node');
+const [qemu] = onPath('qemu-aarch64');
+
+// The emulator's system is the toolchain's sysroot, so this also runs the addon on glibc 2.28.
+test.skipIf(!qemu || !existsSync(armNode) || !hasToolchain('arm64'))('a pipeline runs on arm64, emulated', async () => {
+  const toolchain = join(root, '.tools/linux-arm64');
+  const emulated = [qemu, '-L', join(toolchain, 'aarch64-conda-linux-gnu/sysroot'), armNode];
+  const env = { PINRING_DEVICE: 'cpu', PINRING_CXX: join(toolchain, 'bin/aarch64-conda-linux-gnu-g++') };
+  expect((await run(project, [...emulated, 'app.mjs'], env)).stdout).toBe(APP_OUTPUT);
+});
+
+const typedUse = (head) => `${head}
+const layout = { input: { x: [Float32Array, 4] }, output: { y: [Int32Array, 4] } } as const;
+async function consumer(_chunks: pinring.Chunks<typeof layout>) {}
+export async function use(): Promise<Int32Array> {
+  await using pipe = await pinring.pipeline({ layout, consumer });
+  const { output } = await (await pipe.claim()).publish();
+  // @ts-expect-error
+  output.x;
+  return output.y;
+}`;
+
+test.each([
+  ['node', 'nodenext', 'use.mts'],
+  ['node', 'node16', 'use.cts'],
+  ['bun-types', 'preserve', 'use.ts'],
+])('the types pass with %s, module %s, in %s', async (types, module, file) => {
+  const config = join(emptyFolder(), 'tsconfig.json');
+  const typeRoots = [join(root, 'node_modules/@types'), join(root, 'node_modules')];
+  const compilerOptions = {
+    strict: true,
+    noEmit: true,
+    target: 'es2022',
+    lib: ['es2022'],
+    module,
+    types: [types],
+    typeRoots,
+  };
+  writeFiles(project, { [file]: typedUse("import * as pinring from 'pinring';") });
+  writeFiles('/', { [config]: JSON.stringify({ compilerOptions, files: [join(project, file)] }) });
+  const { stdout, stderr } = await attempt(project, [node, bin('tsc'), '-p', config]);
+  // Libraries are checked too, and the runtimes' own declarations are not ours to mend.
+  const errors = stdout
+    .split('\n')
+    .filter((line) => /error TS/.test(line) && !/^\S*(@types|bun-types|undici-types)\//.test(line));
+  expect([errors, stderr]).toEqual([[], '']);
+});

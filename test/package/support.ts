@@ -1,0 +1,103 @@
+// Plays a user: empty folders, package managers, and each runtime that this machine has.
+import { spawn, spawnSync } from 'node:child_process';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { expect } from 'vitest';
+
+export const root = fileURLToPath(new URL('../..', import.meta.url));
+export const tarball = process.env.PINRING_TARBALL;
+export const bin = (name) => join(root, 'node_modules/.bin', name);
+
+const searched = [...process.env.PATH.split(delimiter), join(root, '.tools/node/bin')];
+export const onPath = (name) => searched.map((folder) => join(folder, name)).filter((path) => existsSync(path));
+
+// Under `bun --bun`, the first `node` on PATH is Bun.
+function findNode(major) {
+  const ask = (path) => spawnSync(path, ['-p', 'process.versions.bun ?? process.version'], { encoding: 'utf8' }).stdout;
+  return onPath('node').find((path) => ask(path)?.startsWith(`v${major}.`));
+}
+
+export const bun = bin('bun');
+export const node20 = findNode(20);
+export const node24 = findNode(24);
+export const node = node20 ?? node24;
+/** A program is undefined where the machine lacks it. */
+export const runtimes = [
+  ['Bun', bun],
+  ['Node 20', node20],
+  ['Node 24', node24],
+];
+
+// Without what `npm run` adds, which would point a user's npm at this repository.
+const inherited = Object.entries(process.env).filter(
+  ([name]) => !/^(npm_(?!config_registry)|VITEST|NODE_ENV$|NODE$)/.test(name),
+);
+const userEnv = {
+  ...Object.fromEntries(inherited),
+  PATH: `${dirname(node)}${delimiter}${process.env.PATH}`,
+  NO_COLOR: '1',
+  PINRING_CACHE_DIR: join(process.env.PINRING_SCRATCH, 'cache'),
+};
+
+export function attempt(cwd, [program, ...args], env = {}) {
+  const child = spawn(program, args, {
+    cwd,
+    env: { ...userEnv, ...env },
+    stdio: ['ignore', 'pipe', 'pipe'],
+    timeout: 850_000,
+  });
+  const result = { stdout: '', stderr: '' };
+  for (const name of ['stdout', 'stderr']) {
+    child[name].setEncoding('utf8').on('data', (text) => {
+      result[name] += text;
+    });
+  }
+  return new Promise((resolve, reject) => {
+    child.on('error', reject);
+    child.on('close', (status, signal) => resolve({ ...result, status: status ?? signal }));
+  });
+}
+
+/** Like attempt, and the command must succeed. */
+export async function run(cwd, command, env) {
+  const result = await attempt(cwd, command, env);
+  expect(result.status, `${command.join(' ')}\n${result.stdout}\n${result.stderr}`).toBe(0);
+  return result;
+}
+
+export const emptyFolder = () => mkdtempSync(join(process.env.PINRING_SCRATCH, 'user-'));
+
+export function writeFiles(folder, files) {
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), text);
+  }
+}
+
+/** A new project with the package installed, scripts blocked, and the files of ./fixtures. */
+export async function install(manager = 'npm', source = tarball) {
+  const folder = emptyFolder();
+  writeFiles(folder, { 'package.json': '{ "private": true, "type": "module" }' });
+  const command = manager === 'npm' ? ['npm', 'install', '--allow-git=all', '--prefer-offline'] : [bun, 'add'];
+  await run(folder, [...command, '--ignore-scripts', source], { BUN_INSTALL_CACHE_DIR: emptyFolder() });
+  cpSync(join(root, 'test/package/fixtures'), folder, { recursive: true });
+  return folder;
+}
+
+/** What fixtures/app.mjs prints. */
+export const APP_OUTPUT = '0 0,3,6,9\n1 12,15,18,21\n2 24,27,30,33\n';
+
+/** Unoptimised and cached, since these tests build the same sources several times. */
+export const quickBuild = { CXXFLAGS: '-O0', ...(onPath('ccache').length > 0 && { CXX: 'ccache g++' }) };
+
+/** The JavaScript and TypeScript blocks of a page. `name` is the file name in a block's first line, if it has one. */
+export function codeBlocks(page) {
+  const text = readFileSync(join(root, page), 'utf8');
+  return [...text.matchAll(/^```(js|ts|javascript|typescript)\n(.*?)^```$/gms)].map((match) => ({
+    language: match[1][0] === 'j' ? 'js' : 'ts',
+    code: match[2],
+    name: /^\/\/ ([\w./-]+\.[cm]?[jt]s)\b/.exec(match[2])?.[1],
+    line: text.slice(0, match.index).split('\n').length,
+  }));
+}
