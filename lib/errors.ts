@@ -41,6 +41,7 @@ export class PinringError extends Error {
   /** The index of the chunk that failed. */
   declare readonly index?: number;
 
+  /** pinring makes these; a test of your own error handling may too. */
   constructor(code: ErrorCode, message: string, details: ErrorDetails = {}) {
     const { cause, ...rest } = details;
     super(message, 'cause' in details ? { cause } : undefined);
@@ -48,7 +49,7 @@ export class PinringError extends Error {
     Object.assign(this, rest);
   }
 
-  // A job and its worker may each hold a copy of the library.
+  /** Holds for the errors of every copy of the library: a bundled job and its worker each have one. */
   static override [Symbol.hasInstance](value: unknown): boolean {
     return typeof value === 'object' && value !== null && brand in value;
   }

@@ -11,6 +11,8 @@ const pages = [...readdirSync(root), ...readdirSync(join(root, 'docs')).map((nam
   .map((page) => [page, codeBlocks(page)])
   .filter(([, blocks]) => blocks.length > 0);
 const UNDEFINED_IN_EXCERPT = /^excerpt-\d+\.\w+\(.*(TS(2304|2552|18004|18046|70\d\d):|TS2307: Cannot find module '\.)/;
+// With no annotations, parameters have no types and a job's arrays may have any element type.
+const UNTYPED_IN_JAVASCRIPT = /^\S+js\(.*(TS70\d\d:|'number \| bigint')/;
 
 const filesOf = (blocks) =>
   Object.fromEntries(blocks.map(({ name, line, language, code }) => [name ?? `excerpt-${line}.m${language}`, code]));
@@ -61,8 +63,7 @@ describe.each(pages)('%s', (page, blocks) => {
   test('passes the type checker', async () => {
     const { stdout, stderr } = await attempt(folder(), [node, bin('tsc'), '-p', '.']);
     const errors = stdout.split('\n').filter((line) => /error TS/.test(line));
-    // Plain JavaScript has no annotations.
-    const isExcused = (line) => UNDEFINED_IN_EXCERPT.test(line) || /^\S+js\(.*TS70\d\d:/.test(line);
+    const isExcused = (line) => UNDEFINED_IN_EXCERPT.test(line) || UNTYPED_IN_JAVASCRIPT.test(line);
     expect([errors.filter((line) => !isExcused(line)), stderr]).toEqual([[], '']);
   });
 

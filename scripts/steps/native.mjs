@@ -1,8 +1,9 @@
 // Builds the addon: quickly for this machine, or portably for the tarball. It needs nothing from npm but headers.
+import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { canRun, place, root, run } from './common.mjs';
+import { canRun, place, root, run, write } from './common.mjs';
 
 const TRIPLETS = { x64: 'x86_64-conda-linux-gnu', arm64: 'aarch64-conda-linux-gnu' };
 const PORTABLE_LINK = '-s -static-libstdc++ -static-libgcc -Wl,--gc-sections -Wl,--version-script=scripts/exports.map';
@@ -35,7 +36,9 @@ export function buildPortable() {
     const missing = `pinring: there is no toolchain in .tools/linux-${arch} (scripts/tools.sh installs it)`;
     let folder = `build/linux-${arch}`;
     if (existsSync(join(root, compiler))) {
-      make({ BUILD: folder, CXX: compiler, LDFLAGS: PORTABLE_LINK });
+      // conda's own specs would write the toolchain's folder into the addon, as a place to load libraries from.
+      write(join(root, folder, 'specs'), execFileSync(join(root, compiler), ['-dumpspecs']));
+      make({ BUILD: folder, CXX: compiler, LDFLAGS: `-specs=${folder}/specs ${PORTABLE_LINK}` });
     } else if (arch === process.arch) {
       console.error(`${missing}, so the ${arch} addon needs a glibc and a libstdc++ as new as this machine's.`);
       buildForHost();

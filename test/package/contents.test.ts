@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { publint } from 'publint';
 import { beforeAll, describe, expect, test } from 'vitest';
 import {
   APP_OUTPUT,
@@ -41,8 +42,11 @@ test('the lock file names no registry', () => {
   expect(readFileSync(join(root, 'package-lock.json'), 'utf8')).not.toContain('"resolved"');
 });
 
-test('publint finds nothing', async () => {
-  await run(project, [node, bin('publint'), 'run', '--strict', tarball]);
+test('publint finds no fault', async () => {
+  const { messages } = await publint({ pkgDir: packed('.'), pack: false, level: 'warning' });
+  // It takes Node to ignore `imports` in entry/package.json. Node reads the nearest package.json, and so do Bun and
+  // the bundlers, as bundle.test.ts shows.
+  expect(messages.map(({ code }) => code)).toEqual(['NESTED_PACKAGE_JSON_FIELD_IGNORED']);
 });
 
 test('are-the-types-wrong finds nothing', async () => {
@@ -78,13 +82,13 @@ describe.each(['x64', 'arm64'])('the prebuilt addon for %s', (arch) => {
   });
 });
 
-const armNode = join(root, '.tools/node-arm64/bin/node');
+const armBun = join(root, '.tools/bun-arm64/bin/bun');
 const [qemu] = onPath('qemu-aarch64');
 
 // The emulator's system is the toolchain's sysroot, so this also runs the addon on glibc 2.28.
-test.skipIf(!qemu || !existsSync(armNode) || !hasToolchain('arm64'))('a pipeline runs on arm64, emulated', async () => {
+test.skipIf(!qemu || !existsSync(armBun) || !hasToolchain('arm64'))('a pipeline runs on arm64, emulated', async () => {
   const toolchain = join(root, '.tools/linux-arm64');
-  const emulated = [qemu, '-L', join(toolchain, 'aarch64-conda-linux-gnu/sysroot'), armNode];
+  const emulated = [qemu, '-L', join(toolchain, 'aarch64-conda-linux-gnu/sysroot'), armBun];
   const env = { PINRING_DEVICE: 'cpu', PINRING_CXX: join(toolchain, 'bin/aarch64-conda-linux-gnu-g++') };
   expect((await run(project, [...emulated, 'app.mjs'], env)).stdout).toBe(APP_OUTPUT);
 });
