@@ -2,10 +2,10 @@
 // every leg uses the same compiled fill and the same kernel, and page-locked memory.
 import { array, type Chunks, type DeviceArray, kernel, pinned, type Slots, Stream, synchronize } from 'pinring';
 
-/** A step of the kernel is `x = x * MULTIPLIER + INCREMENT`, and a step of the fill is `x *= MULTIPLIER`. */
+/** A step of the kernel is `x = x * MULTIPLIER + INCREMENT`. */
 export const MULTIPLIER = 1664525;
 export const INCREMENT = 1013904223;
-/** Spreads a chunk's seed over its words, and folds words into an element of output. */
+/** Folds words into an element of output. */
 export const MIXER = 0x2c1b3c6d;
 export const WORDS_AN_ELEMENT = 64;
 
@@ -43,20 +43,30 @@ export const layout = ({ words }: Params) =>
   ({ input: { words: [Uint32Array, words] }, output: { digest: [Uint32Array, outputLength(words)] } }) as const;
 
 // Each step needs the one before, so this stands in for decoding: real work, whose speed is steady.
-// It only multiplies: with an addition too, V8 takes six times as long.
-function seedOf(chunk: number, count: number): number {
+// It keeps to shifts and XOR, because Math.imul is six times as slow in one of V8's compilers as in the next.
+export function seedOf(chunk: number, count: number): number {
   let x = (chunk + 1) | 0;
-  for (let step = 0; step < count; step++) x = Math.imul(x, MULTIPLIER);
+  for (let step = 0; step < count; step++) {
+    x ^= x << 13;
+    x ^= x >>> 17;
+    x ^= x << 5;
+  }
   return x;
 }
 
 function spread(words: Uint32Array, seed: number): void {
-  for (let i = 0; i < words.length; i++) words[i] = Math.imul(seed ^ i, MIXER);
+  for (let i = 0; i < words.length; i++) words[i] = seed ^ i;
 }
 
-function fill(words: Uint32Array, chunk: number, corrupt = false): void {
-  spread(words, seedOf(chunk, steps.fill));
+function fill(words: Uint32Array, chunk: number, corrupt: boolean, count: number): void {
+  spread(words, seedOf(chunk, count));
   if (corrupt) words[words.length >> 1] ^= 1;
+}
+
+// A function is compiled again after some hundreds of calls, and its speed must not change between two legs.
+function warmUpFill(): void {
+  const words = new Uint32Array(new SharedArrayBuffer(256));
+  for (let call = 0; call < 20_000; call++) fill(words, call, call % 2 === 0, words.length);
 }
 
 async function loadDigest(): Promise<(words: Words, out: Words) => void> {
@@ -70,8 +80,9 @@ async function loadDigest(): Promise<(words: Words, out: Words) => void> {
 }
 
 export async function producer(slots: Slots<typeof layout>, { corrupt }: Params): Promise<void> {
+  warmUpFill();
   for await (const slot of slots) {
-    fill(slot.input.words, slot.task, corrupt?.pipelined && slot.task === corrupt.chunk);
+    fill(slot.input.words, slot.task, slot.task === corrupt?.chunk && corrupt.pipelined, steps.fill);
     slot.publish();
   }
 }
@@ -117,7 +128,7 @@ export function setSteps(chosen: Steps): void {
 export async function fillOnly(params: Params, chunks: number): Promise<number> {
   const { hostIn } = await buffersFor(params);
   const start = performance.now();
-  for (let chunk = 0; chunk < chunks; chunk++) fill(hostIn, chunk);
+  for (let chunk = 0; chunk < chunks; chunk++) fill(hostIn, chunk, false, steps.fill);
   return performance.now() - start;
 }
 
@@ -139,7 +150,7 @@ export async function serial(params: Params, chunks: number, outputs: Uint32Arra
   const { corrupt } = params;
   const start = performance.now();
   for (let chunk = 0; chunk < chunks; chunk++) {
-    fill(hostIn, chunk, corrupt?.serial && chunk === corrupt.chunk);
+    fill(hostIn, chunk, chunk === corrupt?.chunk && corrupt.serial, steps.fill);
     await copyAndLaunch();
     outputs.set(hostOut, chunk * hostOut.length);
   }

@@ -1,10 +1,10 @@
 // The CPU reference, and the two gates. A gate returns what is wrong, or null.
-import { INCREMENT, MIXER, MULTIPLIER, outputLength, type Steps, WORDS_AN_ELEMENT } from './demo.job.ts';
+import { INCREMENT, MIXER, MULTIPLIER, outputLength, type Steps, seedOf, WORDS_AN_ELEMENT } from './demo.job.ts';
 
 /** Any number of steps `x * a + c` is one such step, so the reference needs none of the device's speed. */
-function leap(steps: number, stepIncrement: number): (x: number) => number {
+function leap(steps: number): (x: number) => number {
   let [multiplier, increment] = [1, 0];
-  let [a, c] = [MULTIPLIER, stepIncrement];
+  let [a, c] = [MULTIPLIER, INCREMENT];
   for (let left = steps; left > 0; left >>>= 1) {
     if (left & 1) [multiplier, increment] = [Math.imul(multiplier, a), (Math.imul(increment, a) + c) | 0];
     [a, c] = [Math.imul(a, a), Math.imul(c, a + 1)];
@@ -14,17 +14,18 @@ function leap(steps: number, stepIncrement: number): (x: number) => number {
 
 function fold(seed: number, begin: number, end: number): number {
   let x = 0;
-  for (let at = begin; at < end; at++) x = Math.imul(x ^ (x >>> 15) ^ Math.imul(seed ^ at, MIXER), MIXER);
+  for (let at = begin; at < end; at++) x = Math.imul(x ^ (x >>> 15) ^ seed ^ at, MIXER);
   return x;
 }
 
 /** Every chunk's output, one after another. */
 export function reference(chunks: number, words: number, steps: Steps): Uint32Array {
-  const [seedOf, finish] = [leap(steps.fill, 0), leap(steps.kernel, INCREMENT)];
+  const seeds = Array.from({ length: chunks }, (_, chunk) => seedOf(chunk, steps.fill));
+  const finish = leap(steps.kernel);
   const length = outputLength(words);
   return new Uint32Array(chunks * length).map((_, at) => {
     const begin = (at % length) * WORDS_AN_ELEMENT;
-    return finish(fold(seedOf(Math.floor(at / length) + 1), begin, Math.min(words, begin + WORDS_AN_ELEMENT)));
+    return finish(fold(seeds[Math.floor(at / length)], begin, Math.min(words, begin + WORDS_AN_ELEMENT)));
   });
 }
 
