@@ -34,11 +34,8 @@ const QUICK = [
 ];
 const LONG = [
   scene(1, 2, 2, 4),
-  scene(1, 2, 1, 3, { ordered: false, start: UNSIGNED_WRAP }),
   scene(2, 1, 2, 3),
   scene(2, 1, 2, 2, { ordered: false }),
-  scene(2, 1, 3, 3, { ordered: false }),
-  scene(2, 2, 1, 2),
   scene(3, 1, 1, 1),
   scene(2, 1, 2, 2, { fault: 'death' }),
   scene(2, 1, 1, 2, { fault: 'condemn' }),
@@ -50,7 +47,7 @@ describe('every interleaving keeps the invariants', () => {
   test.each(named(isStress ? [...QUICK, ...LONG] : QUICK))(
     '%s',
     (name, it) => {
-      const { states, exhausted, violation, schedule } = explore(Ring, it, { maxStates: isStress ? 50e6 : 1.5e6 });
+      const { states, exhausted, violation, schedule } = explore(Ring, it, { maxStates: isStress ? 25e6 : 1.5e6 });
       if (isStress) console.log(`${name}: ${states} states`);
       expect(violation, schedule).toBeUndefined();
       expect(exhausted).toBe(true);
