@@ -58,13 +58,10 @@ function spread(words: Uint32Array, seed: number): void {
   for (let i = 0; i < words.length; i++) words[i] = seed ^ i;
 }
 
-function fillWords(words: Uint32Array, chunk: number, corrupt: boolean, count: number): void {
+function fill(words: Uint32Array, chunk: number, corrupt: boolean, count: number): void {
   spread(words, seedOf(chunk, count));
   if (corrupt) words[words.length >> 1] ^= 1;
 }
-
-// A call through a proxy is not inlined. Otherwise each leg would get its own copy, at its own speed.
-const fill = new Proxy(fillWords, {});
 
 // A function is compiled again after some hundreds of calls, and its speed must not change between two legs.
 function warmUpFill(): void {
