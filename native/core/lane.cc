@@ -94,13 +94,13 @@ void Lane::check(const Buffers& buffers, const Range& range) const {
 }
 
 void Lane::stamp(Stream& stream, int which) {
-  if (timed_) timings_.back()[which] = stream.mark(true);
+  if (timed_) timings_.back().marks[which] = stream.mark(true);
 }
 
 void Lane::copyIn(const Ranges& copies, const Ranges& zeros, bool timed, bool alone) {
   timed_ = timed;
   alone_ = alone;
-  if (timed) timings_.emplace_back();
+  if (timed) timings_.push_back({Clock::now(), {}});
   Stream& in = side(in_);
   stamp(in, 0);
   for (const Range& range : copies) {
@@ -115,7 +115,7 @@ void Lane::copyIn(const Ranges& copies, const Ranges& zeros, bool timed, bool al
       check(output_, range);
       enqueueZero(compute_, output_.device->address + range.slot * output_.slotBytes + range.offset, range.bytes);
     }
-    if (&in != &compute_) compute_.wait(timed ? timings_.back()[1] : in.mark());
+    if (&in != &compute_) compute_.wait(timed ? timings_.back().marks[1] : in.mark());
   });
   stamp(compute_, 2);
 }
@@ -132,7 +132,7 @@ void Lane::copyOut(const Ranges& ranges) {
   Ordered(compute_).use(input_.device, Access::kWrite).use(output_.device, Access::kWrite).run([] {});
   stamp(compute_, 3);
   Stream& out = side(out_);
-  if (&out != &compute_) out.wait(timed_ ? timings_.back()[3] : compute_.mark());
+  if (&out != &compute_) out.wait(timed_ ? timings_.back().marks[3] : compute_.mark());
   stamp(out, 4);
   copyBack(out, ranges);
   stamp(out, 5);
@@ -182,8 +182,10 @@ void Lane::calibrate() {
     Backoff trip;
     MarkPtr mark = compute_.mark(true);
     while (!mark->isDone() && trip.elapsed() < 5ms) std::this_thread::yield();
-    if (trip.elapsed() >= best) continue;
-    best = trip.elapsed();
+    // One that ran out of time has not happened yet, and serves only until a better one comes.
+    Clock::duration took = mark->isDone() ? trip.elapsed() : Clock::duration::max();
+    if (took > best) continue;
+    best = took;
     origin_ = mark;
     originTime_ = Clock::now();
   }
@@ -191,7 +193,7 @@ void Lane::calibrate() {
 
 std::optional<Lane::Timing> Lane::takeTiming() {
   if (timings_.empty()) return std::nullopt;
-  auto& marks = timings_.front();
+  auto& [queuedAt, marks] = timings_.front();
   if (!std::all_of(marks.begin(), marks.end(), [](auto& mark) { return mark && mark->isDone(); })) return std::nullopt;
   if (!origin_->isDone()) return std::nullopt;
   // The driver's times are single precision, so the origin moves along.
@@ -204,7 +206,11 @@ std::optional<Lane::Timing> Lane::takeTiming() {
     timing[i] = i < 2 ? driver.elapsedMs(marks[i]->event(), origin_->event())
                       : -driver.elapsedMs(origin_->event(), marks[i]->event());
   }
-  double originAgeMs = Milliseconds(Clock::now() - originTime_).count();
+  // The first tie may be poor, and clocks drift. But no batch begins before it is queued, or ends after it is seen.
+  auto now = Clock::now();
+  auto ticks = [](double ms) { return std::chrono::duration_cast<Clock::duration>(Milliseconds(ms)); };
+  originTime_ = std::min(std::max(originTime_, queuedAt + ticks(timing.front())), now + ticks(timing.back()));
+  double originAgeMs = Milliseconds(now - originTime_).count();
   for (double& ms : timing) ms += originAgeMs;
   timings_.pop_front();
   return timing;

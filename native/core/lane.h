@@ -77,7 +77,11 @@ class Lane {
   std::uint32_t issued_[2] = {};
   bool timed_ = false, alone_ = false;
 
-  std::deque<std::array<MarkPtr, 6>> timings_;
+  struct Stamps {
+    Clock::time_point queuedAt;
+    std::array<MarkPtr, 6> marks;
+  };
+  std::deque<Stamps> timings_;
   MarkPtr origin_;  // a finished mark whose time on the host's clock is known
   Clock::time_point originTime_;
 };
