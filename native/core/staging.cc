@@ -30,28 +30,32 @@ Staging::Lease Staging::lease(std::vector<Span>& shelf, Span span) {
     std::unique_ptr<const Span> owned(returned);
     std::lock_guard lock(mutex_);
     shelf.push_back(*owned);
+    if (&shelf == &blocks_) blockReturned_.notify_one();
   });
 }
 
 Staging::Lease Staging::takeBlock() {
-  for (Backoff backoff;; backoff.pause()) {
-    std::unique_lock lock(mutex_);
-    if (!blocks_.empty()) {
-      Span block = blocks_.back();
-      blocks_.pop_back();
-      lock.unlock();
-      return lease(blocks_, block);
-    }
-    if (blockCount_ == kMaxBlocks) continue;
-    blockCount_++;
+  std::unique_lock lock(mutex_);
+  // Sleeps rather than polls: thousands of waiters would starve the few that hold blocks.
+  while (blocks_.empty() && blockCount_ == kMaxBlocks) {
+    if (isStopping()) throw Error(code::kClosed, "The process is exiting.");
+    blockReturned_.wait_for(lock, std::chrono::seconds(1));
+  }
+  if (!blocks_.empty()) {
+    Span block = blocks_.back();
+    blocks_.pop_back();
     lock.unlock();
-    try {
-      return lease(blocks_, lockPages(kBlockBytes));
-    } catch (...) {
-      lock.lock();
-      blockCount_--;
-      throw;
-    }
+    return lease(blocks_, block);
+  }
+  blockCount_++;
+  lock.unlock();
+  try {
+    return lease(blocks_, lockPages(kBlockBytes));
+  } catch (...) {
+    lock.lock();
+    blockCount_--;
+    blockReturned_.notify_one();
+    throw;
   }
 }
 

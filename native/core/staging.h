@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -34,6 +35,7 @@ class Staging {
 
   Device& device_;
   std::mutex mutex_;
+  std::condition_variable blockReturned_;
   std::vector<Span> blocks_, words_;
   int blockCount_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/device.h"
+#include "idle_threads.h"
 
 namespace pinring {
 namespace {
@@ -14,6 +15,15 @@ constexpr unsigned kMarkEvery = 64;  // so that there is always a mark to tell w
 constexpr std::size_t kMaxBacklog = 1 << 20;
 
 std::atomic<unsigned> nextId{1};
+
+void runOnHelper(const std::function<void()>& work) {
+  static IdleThreads& idle = *new IdleThreads(20ms);
+  if (idle.give(work)) return;
+  spawn("pinring stream", [work] {
+    work();
+    idle.serve();
+  });
+}
 
 }  // namespace
 
@@ -137,12 +147,11 @@ void Stream::push(Entry entry) {
   if (backlog_.size() >= kMaxBacklog && !entry.mark) {
     throw Error(code::kQueueFull, "A stream has a million operations waiting. Await synchronize() now and then.");
   }
-  if (!served_) spawn("pinring stream", [this] { serveBacklog(); });
+  if (!served_) runOnHelper([this] { serveBacklog(); });
   served_ = true;
   unsigned entries = entry.entries;
   backlog_.push_back(std::move(entry));
   issued_ += entries;
-  pushed_.notify_one();
 }
 
 void Stream::markIfDue() {
@@ -191,8 +200,7 @@ void Stream::follow(Stream& other) {
 
 void Stream::serveBacklog() {
   std::unique_lock lock(mutex_);
-  // Lingers, since a stream that needed help once soon will again.
-  while (!isStopping() && pushed_.wait_for(lock, 20ms, [this] { return !backlog_.empty(); })) {
+  while (!isStopping() && !backlog_.empty()) {
     Entry entry = std::move(backlog_.front());  // its place stays taken, so that nothing overtakes it
     for (Backoff backoff; !hasRoom(entry.entries) && !isStopping();) {
       lock.unlock();

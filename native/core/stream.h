@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -101,7 +100,6 @@ class Stream {
   Gate& gate_;
   std::atomic<StreamHandle> handle_;
   std::mutex mutex_;
-  std::condition_variable pushed_;
   // Invariant: completed_ <= submitted_ <= issued_, and the backlog holds exactly the entries after submitted_.
   std::atomic<std::uint64_t> issued_{0}, submitted_{0}, generation_{0};
   std::uint64_t completed_ = 0, marked_ = 0;

@@ -21,6 +21,7 @@ namespace {
 using namespace std::chrono_literals;
 
 std::atomic<bool> stopping{false};
+std::atomic<int> threadCount{0};  // for pacing only
 
 // Leaked, like every global here: threads may use them while static destructors run.
 struct Threads {
@@ -92,7 +93,9 @@ void spawn(const char* name, std::function<void()> body) {
       pthread_sigmask(SIG_SETMASK, &signals, nullptr);
       pthread_setname_np(pthread_self(), name);
       prctl(PR_SET_TIMERSLACK, 1000);  // the default adds 50 us to every pause
+      threadCount++;
       body();
+      threadCount--;
       body = nullptr;
       std::lock_guard ending(threads.mutex);
       threads.finished.splice(threads.finished.end(), threads.running, self);
@@ -114,7 +117,10 @@ int runningThreads() {
 
 Clock::duration Backoff::nextPause() const {
   auto waited = elapsed();
-  return waited < 60us ? Clock::duration::zero() : std::min<Clock::duration>(waited / 8, 1ms);
+  // Beside very many pollers, the threads that they wait for would get no time.
+  auto crowd = threadCount.load(std::memory_order_relaxed) / 32;
+  return waited < 60us && crowd == 0 ? Clock::duration::zero()
+                                     : std::min<Clock::duration>(waited / 8 + 1us, 1ms * (1 + crowd));
 }
 
 void Backoff::pause() {

@@ -18,6 +18,7 @@ void spawn(const char* name, std::function<void()> body);
 int runningThreads();
 
 // Paces a poll: quick at first, and never late by more than an eighth of the time waited, or a millisecond.
+// That last limit grows when there are many threads.
 class Backoff {
  public:
   // Throws once the process is exiting.

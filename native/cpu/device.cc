@@ -116,7 +116,6 @@ class Device final : public Driver {
     if (stream == legacy_ || streams_.count(stream) == 0) {
       throw Error(code::kDriver, "Only a created stream can be destroyed.", "CUDA_ERROR_INVALID_HANDLE");
     }
-    streamOf(stream).close();
     streams_.erase(stream);
   }
 

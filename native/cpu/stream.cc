@@ -6,12 +6,19 @@
 #include <type_traits>
 
 #include "cpu/threads.h"
+#include "idle_threads.h"
 
 namespace pinring::cpu {
 namespace {
 
-// Streams are pooled for good, so an idle one gives its thread back. The next operation starts another.
-constexpr std::chrono::milliseconds kLinger{100};
+void runOnSomeThread(const std::function<void()>& work) {
+  static IdleThreads& idle = *new IdleThreads(std::chrono::milliseconds(100));
+  if (idle.give(work)) return;
+  startThread("pinring-stream", [work] {
+    work();
+    idle.serve();
+  });
+}
 
 template <class Word>
 bool holdsFor(const WordOp& wait) {
@@ -66,29 +73,17 @@ bool Stream::isParked() {
 }
 
 std::uint64_t Stream::enqueue(Operation operation) {
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   if (enqueued_ - finished_ > Driver::kMaxQueued) {
     throw Error(code::kDriver,
                 "A stream is more than " + std::to_string(Driver::kMaxQueued) +
                     " operations ahead of its device, where a GPU would block the calling thread.",
                 "CUDA_ERROR_NOT_PERMITTED");
   }
-  if (!started_) {
-    startThread("pinring-stream", [self = shared_from_this()] { self->work(); });
-    started_ = true;
-  }
+  if (!served_) runOnSomeThread([self = shared_from_this()] { self->work(); });
+  served_ = true;
   queue_.push_back(std::move(operation));
-  const std::uint64_t count = ++enqueued_;
-  const bool wake = std::exchange(asleep_, false);
-  lock.unlock();
-  if (wake) queued_.notify_one();
-  return count;
-}
-
-void Stream::close() {
-  const std::lock_guard lock(mutex_);
-  closed_ = true;
-  queued_.notify_one();
+  return ++enqueued_;
 }
 
 Outcome Stream::waitForWord(const WordOp& wait) {
@@ -129,13 +124,10 @@ void Stream::work() {
 
 bool Stream::takeQueue(std::vector<Operation>& batch) {
   spinUntil([this] { return !isIdle(); });
-  std::unique_lock lock(mutex_);
-  asleep_ = true;
-  queued_.wait_for(lock, kLinger, [this] { return !queue_.empty() || closed_; });
-  asleep_ = false;
+  const std::lock_guard lock(mutex_);
   batch.swap(queue_);
-  started_ = !batch.empty();
-  return started_;
+  served_ = !batch.empty();
+  return served_;
 }
 
 void Stream::waitUntilFinished(std::uint64_t count) {

@@ -1,4 +1,4 @@
-// A stream is a queue of operations and a thread that runs them in order.
+// A stream is a queue of operations and, while it has any, a thread that runs them in order.
 #pragma once
 
 #include <atomic>
@@ -65,8 +65,6 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Returns how many operations the stream has been given, this one included.
   std::uint64_t enqueue(Operation);
-  // Lets the thread end once the queue is empty.
-  void close();
 
   // Inside an operation. Gives up when the device halts.
   Outcome waitForWord(const WordOp&);
@@ -80,10 +78,10 @@ class Stream : public std::enable_shared_from_this<Stream> {
   const bool blocking_;
 
   std::mutex mutex_;
-  std::condition_variable queued_, progressed_;
+  std::condition_variable progressed_;
   std::vector<Operation> queue_;
   std::optional<WordOp> parkedAt_;
-  bool started_ = false, asleep_ = false, closed_ = false;
+  bool served_ = false;
   std::atomic<std::uint64_t> enqueued_{0};  // written under the mutex
 
   alignas(64) std::atomic<std::uint64_t> finished_{0};
