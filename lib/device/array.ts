@@ -22,9 +22,13 @@ declare const elementType: unique symbol;
 
 /** From `share()`. It survives structured cloning, and `array(handle)` opens it in any thread of the process. */
 export interface ArrayHandle<T extends ElementType = ElementType> {
+  /** Names the allocation within this process. */
   readonly token: string;
+  /** The element type's name, such as `'Float32Array'`. */
   readonly type: string;
+  /** Where the array starts in its allocation. */
   readonly byteOffset: number;
+  /** In elements. */
   readonly length: number;
   /** Only for the type checker. */
   readonly [elementType]?: T;
@@ -68,8 +72,9 @@ export class DeviceArray<T extends ElementType = ElementType> {
     return this.length * this.type.BYTES_PER_ELEMENT;
   }
 
-  /** Copies it to the host: into a new typed array, or into one of the same type and length. */
+  /** Copies it to the host, into a new typed array. */
   read(): Promise<View<T>>;
+  /** Copies it into a typed array of the same type and length, and resolves to that. */
   read<V extends View<T>>(into: V): Promise<V>;
   async read(into?: View<T>): Promise<View<T>> {
     checkAlive(this);

@@ -12,9 +12,13 @@ export type DeviceName = DeviceId | 'cuda' | 'cpu' | 'auto';
 
 /** What {@link devices} says of a device. */
 export interface DeviceInfo {
+  /** Such as `'cuda:0'`. */
   readonly id: DeviceId;
+  /** A GPU, or threads of the host. */
   readonly kind: 'cuda' | 'cpu';
+  /** The model of the GPU or processor. */
   readonly name: string;
+  /** All of its memory, used or not. */
   readonly memoryBytes: number;
   /** Such as `'9.0'`. Null on the CPU. */
   readonly computeCapability: string | null;
@@ -23,7 +27,12 @@ export interface DeviceInfo {
   /** The most shared memory that one block can have. */
   readonly maxSharedBytes: number;
   /** Which stream memory operations it has beside the 32-bit `eq`, `geq` and `and`. */
-  readonly capabilities: { readonly waitValue64: boolean; readonly waitValueNor: boolean };
+  readonly capabilities: {
+    /** 64-bit words. */
+    readonly waitValue64: boolean;
+    /** The `'nor'` comparison. */
+    readonly waitValueNor: boolean;
+  };
 }
 
 export interface Device extends DeviceInfo {

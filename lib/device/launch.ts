@@ -12,7 +12,22 @@ export type Extent = number | readonly number[];
 
 /** `threads` is rounded up to whole blocks, so the kernel must check its index. A launch of 0 does nothing. */
 export type LaunchShape =
-  { threads: Extent; block?: Extent; sharedBytes?: number } | { grid: Extent; block: Extent; sharedBytes?: number };
+  | {
+      /** How many threads are needed in all. */
+      threads: Extent;
+      /** Threads in a block. Default: 256, 16 x 16 or 8 x 8 x 4. */
+      block?: Extent;
+      /** Dynamic shared memory for each block. Default 0. */
+      sharedBytes?: number;
+    }
+  | {
+      /** How many blocks. */
+      grid: Extent;
+      /** Threads in a block. */
+      block: Extent;
+      /** Dynamic shared memory for each block. Default 0. */
+      sharedBytes?: number;
+    };
 
 /**
  * For a pointer: a DeviceArray, a pinned typed array, an address from `pointer()`, or null.

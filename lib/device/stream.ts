@@ -45,6 +45,7 @@ export class Stream {
   readonly #owned: boolean;
   #disposed = false;
 
+  /** A stream that outlives tasks. It is non-blocking and tracked, unless the options say otherwise. */
   constructor(options?: StreamOptions);
   /** @internal */
   constructor(options: undefined, existing: StreamState);

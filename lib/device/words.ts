@@ -22,7 +22,20 @@ export type Compare = 'eq' | 'geq' | 'and' | 'nor';
 
 /** One entry of `stream.batch()`. */
 export type WordOperation =
-  { wait: Word; value: number | bigint; compare?: Compare } | { write: Word; value: number | bigint };
+  | {
+      /** The word to wait on. */
+      wait: Word;
+      /** What to compare it with. */
+      value: number | bigint;
+      /** Default `'geq'`. */
+      compare?: Compare;
+    }
+  | {
+      /** The word to write. */
+      write: Word;
+      /** What to write. */
+      value: number | bigint;
+    };
 
 /** In the addon's order; a write comes after them. */
 const COMPARES: readonly Compare[] = ['geq', 'eq', 'and', 'nor'];
