@@ -6,6 +6,24 @@ import { collect, expectBoom, expectOutput, fill, latch, opener, probe, upTo, wa
 
 const open = opener();
 
+/** Of eight chunks, published in `order`, one holds up the consumer until the results before it have come. */
+async function expectFlow(pipe, act, held, gate, order) {
+  for (const before of [1, 2, 5]) {
+    held.words.fill(0);
+    gate[0] = 0;
+    const slots = upTo(8).map((n) => fill(pipe.tryClaim(), n));
+    const results = [];
+    for (const n of order) results[n] = slots[n].publish(undefined, n === before ? { act } : undefined);
+    const stuck = watch(results[before]);
+    await Promise.all(results.slice(0, before));
+    const overtook = stuck.settled;
+    held.open();
+    Atomics.store(gate, 0, 1);
+    expect(overtook).toBe(false);
+    for (const [n, result] of (await Promise.all(results)).entries()) expectOutput(result, n);
+  }
+}
+
 describe.each([
   ['the defaults', probe, {}],
   ['polling', probe, { release: 'poll' }],
@@ -55,28 +73,21 @@ describe.each([
     expect(await pipe.consumers[0].useOldChunk()).toEqual(new Array(4).fill('DISPOSED'));
   });
 
-  // Published last to first, small chunks become ready together and so share a batch.
-  test.each(['await', 'park'])('earlier results flow while a body does an %s in the middle of a batch', async (act) => {
-    for (const before of [1, 2, 5]) {
-      await collect(pipe.run(500));
-      held.words.fill(0);
-      gate[0] = 0;
-      const slots = upTo(8).map((n) => fill(pipe.tryClaim(), n));
-      const order = options.ordered === false ? upTo(8) : upTo(8).reverse();
-      const results = [];
-      for (const n of order) results[n] = slots[n].publish(undefined, n === before ? { act } : undefined);
-      const stuck = watch(results[before]);
-      try {
-        await Promise.all(results.slice(0, before));
-        expect(stuck.settled).toBe(false);
-      } finally {
-        held.open();
-        Atomics.store(gate, 0, 1);
-      }
-      for (const [n, result] of (await Promise.all(results)).entries()) expectOutput(result, n);
-    }
-  });
+  test.each(['await', 'park'])('earlier results flow while a body is held up by: %s', (act) =>
+    expectFlow(pipe, act, held, gate, options.ordered === false ? upTo(8) : upTo(8).reverse()),
+  );
 });
+
+test.each(['callback', 'poll'])(
+  'earlier results flow from the middle of a batch, with release: %s',
+  async (release) => {
+    const [held, gate] = [latch(), pinned(Uint32Array, 1)];
+    const pipe = await open({ slots: 64, release, params: { latch: held.words, gate, slowClock: true } });
+    await collect(pipe.run(64));
+    // Published last to first, the chunks become ready together.
+    for (const act of ['await', 'park']) await expectFlow(pipe, act, held, gate, upTo(8).reverse());
+  },
+);
 
 test('one slot serves several producers, runs, leases and claims', async () => {
   const pipe = await open({ slots: 1, producers: 3 });
