@@ -19,8 +19,12 @@ const counterAfter = (round: number): number => (START + round) >>> 0;
 
 // Loaded first: a new kernel cannot be loaded while a stream is parked.
 const source = `
-__global__ void produce(uint32_t* buffer, uint32_t round) { buffer[blockIdx.x * blockDim.x + threadIdx.x] = round * (threadIdx.x + 1); }
-__global__ void consume(const uint32_t* buffer, uint32_t* sum) { atomicAdd(sum, buffer[blockIdx.x * blockDim.x + threadIdx.x]); }`;
+__global__ void produce(uint32_t* buffer, uint32_t round) {
+  buffer[blockIdx.x * blockDim.x + threadIdx.x] = round * (threadIdx.x + 1);
+}
+__global__ void consume(const uint32_t* buffer, uint32_t* sum) {
+  atomicAdd(sum, buffer[blockIdx.x * blockDim.x + threadIdx.x]);
+}`;
 const [produce, consume] = await Promise.all([kernel(source, 'produce'), kernel(source, 'consume')]);
 const BLOCK = 256;
 const shape = { grid: LENGTH / BLOCK, block: BLOCK };

@@ -50,7 +50,7 @@ Napi::Value synchronizeDevice(Thread& thread, Info info) {
 
 Napi::Value flushOutput(Thread& thread, Info info) {
   Device& device = deviceOf(info[0]);
-  if (!device.hasPrinted) return {};
+  if (device.printsShown == device.printsLaunched) return {};
   return thread.inBackground([&device] {
     device.flushOutput();
     return nullptr;

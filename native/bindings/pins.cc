@@ -49,7 +49,8 @@ Napi::Value unpin(Thread& thread, Info info) {
 Napi::Value isPageLocked(Thread& thread, Info info) {
   Bytes view = bytesOf(info[0]);
   Driver& driver = deviceOf(info[1]).driver();
-  return Napi::Boolean::New(thread.env, view.size && driver.mapHost(view.data) && driver.mapHost(view.data + view.size - 1));
+  bool locked = view.size && driver.mapHost(view.data) && driver.mapHost(view.data + view.size - 1);
+  return Napi::Boolean::New(thread.env, locked);
 }
 
 Napi::Value isPinned(Thread& thread, Info info) {

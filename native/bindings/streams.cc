@@ -85,9 +85,12 @@ Napi::Value wordOps(Thread& thread, Info info) {
     std::size_t offset = target.place.offset + numbers[1];
     unsigned bytes = numbers[2] == 8 ? 8 : 4;
     if (offset + bytes > target.place.memory->bytes) throw Error(code::kRange, "A word lies outside its array.");
-    if ((target.address + offset) % bytes) throw Error(code::kRange, "A word is misaligned: it must lie at a multiple of its size.");
+    if ((target.address + offset) % bytes) {
+      throw Error(code::kRange, "A word is misaligned: it must lie at a multiple of its size.");
+    }
     auto compare = numbers[3] < kWrite ? std::optional(static_cast<Compare>(numbers[3])) : std::nullopt;
-    words.push_back({{target.address + offset, numbers[4], bytes, compare}, target.host ? target.host + offset : nullptr});
+    void* host = target.host ? target.host + offset : nullptr;
+    words.push_back({{target.address + offset, numbers[4], bytes, compare}, host});
   }
   ordered.run([&] { enqueueWords(stream, words, thread.owner); });
   return {};

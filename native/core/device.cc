@@ -98,12 +98,12 @@ std::vector<MarkPtr> Device::markAll() {
 void Device::flushOutput() {
   auto reservation = parking.tryReserve();
   if (!reservation) return;
-  // Cleared only if nothing that may print is still running.
+  std::uint64_t launched = printsLaunched;
   auto busy = streams.inUse();
-  hasPrinted = false;
-  if (!std::all_of(busy.begin(), busy.end(), [](Stream* stream) { return stream->isIdle(); })) hasPrinted = true;
+  bool allDone = std::all_of(busy.begin(), busy.end(), [](Stream* stream) { return stream->isIdle(); });
   Gate::Shut shut(gate);
   driver_->flushOutput();
+  if (allDone) printsShown = launched;
 }
 
 void whenUnparked(std::vector<Device*> devices, std::function<void()> chore) {

@@ -30,7 +30,8 @@ class Device {
   Parking parking;
   StreamPool streams;
   Staging staging;
-  std::atomic<bool> hasPrinted{false};  // a kernel that may print was launched since the last flush
+  // Launches of kernels that may print, and how many of those a finished flush is known to have shown.
+  std::atomic<std::uint64_t> printsLaunched{0}, printsShown{0};
   std::atomic<int> pendingFrees{0};
 
   std::string name() const { return (family == Family::kCuda ? "cuda:" : "cpu:") + std::to_string(ordinal); }

@@ -8,7 +8,8 @@ namespace pinring {
 class DeviceMemory final : public Memory {
  public:
   // `initialize` queues the first contents on the stream.
-  static std::shared_ptr<DeviceMemory> create(Stream&, std::size_t bytes, const std::function<void(Address)>& initialize);
+  static std::shared_ptr<DeviceMemory> create(Stream&, std::size_t bytes,
+                                              const std::function<void(Address)>& initialize);
   // Blocks for a short time, to let queued frees happen. For when memory has run out.
   static void awaitFrees(Device&);
 

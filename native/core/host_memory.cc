@@ -59,7 +59,8 @@ std::shared_ptr<HostMemory> HostMemory::find(const void* host, std::size_t bytes
   auto* start = static_cast<const std::uint8_t*>(host);
   std::lock_guard lock(registry.mutex);
   auto memory = registry.overlapping(start, bytes);
-  bool contains = memory && memory->holders_ > 0 && memory->host <= start && start + bytes <= memory->host + memory->bytes;
+  bool contains =
+      memory && memory->holders_ > 0 && memory->host <= start && start + bytes <= memory->host + memory->bytes;
   return contains ? memory : nullptr;
 }
 

@@ -48,7 +48,8 @@ Function loadOnce(Device& device, const std::vector<std::uint8_t>& image, const 
 }  // namespace
 
 Kernel::Kernel(Device& on, bool launchEarly)
-    : device(on), reservation_(launchEarly ? on.parking.reserve("The first use of this kernel on a device") : nullptr) {}
+    : device(on),
+      reservation_(launchEarly ? on.parking.reserve("The first use of this kernel on a device") : nullptr) {}
 
 void Kernel::load(const std::vector<std::uint8_t>& image, const std::string& entry) {
   std::unique_lock lock(mutex_);
@@ -59,7 +60,8 @@ void Kernel::load(const std::vector<std::uint8_t>& image, const std::string& ent
     lock.lock();
     if (state_ != kPending) return;
     function_ = function;
-    prints_ = std::string_view(reinterpret_cast<const char*>(image.data()), image.size()).find("vprintf") != std::string_view::npos;
+    std::string_view text(reinterpret_cast<const char*>(image.data()), image.size());
+    prints_ = text.find("vprintf") != std::string_view::npos;
     state_.store(kLoaded, std::memory_order_release);
   } catch (...) {
     fail(currentError());
@@ -77,7 +79,7 @@ void Kernel::fail(const Error& error) {
 
 void Kernel::launch(const Shape& shape, const std::uint8_t* arguments, std::size_t bytes, StreamHandle handle) {
   device.driver().launch(function_.handle, shape, arguments, bytes, handle);
-  if (prints_) device.hasPrinted = true;
+  if (prints_) device.printsLaunched++;
 }
 
 void Kernel::enqueue(Stream& stream, const Shape& shape, const std::uint8_t* arguments, std::size_t bytes) {

@@ -78,7 +78,7 @@ Parking::Reservation Parking::reserve(const char* action) {
   if (auto reservation = tryReserve()) return reservation;
   throw Error(code::kWouldDeadlock, std::string(action) +
                                         " would wait for a stream that is parked in waitValue. Do it before parking "
-                                        "the stream, or after releasing it.");
+                                        "the stream, or release it and await its synchronize() first.");
 }
 
 bool Parking::tryPark(Stream& stream, Park park) {

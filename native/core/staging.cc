@@ -65,7 +65,9 @@ Staging::Lease Staging::takeWord() {
     lock.unlock();
     Span page = lockPages(kWordPageBytes);
     lock.lock();
-    for (std::size_t at = 0; at < kWordPageBytes; at += kWordBytes) words_.push_back({page.host + at, page.address + at});
+    for (std::size_t at = 0; at < kWordPageBytes; at += kWordBytes) {
+      words_.push_back({page.host + at, page.address + at});
+    }
   }
   Span word = words_.back();
   words_.pop_back();

@@ -111,7 +111,9 @@ void copy(Stream& stream, const Place& to, Pageable from, std::size_t bytes) {
 
 void copy(Stream& stream, Pageable to, const Place& from, std::size_t bytes) {
   Address source = from.memory->addressOn(stream.device) + from.offset;
-  Ordered(stream).use(from.memory, Access::kRead).run([&] { enqueueStaged(stream, source, std::move(to), bytes, false); });
+  Ordered(stream).use(from.memory, Access::kRead).run([&] {
+    enqueueStaged(stream, source, std::move(to), bytes, false);
+  });
 }
 
 void fill(Stream& stream, const Place& to, std::uint64_t pattern, unsigned elementBytes, std::size_t count) {

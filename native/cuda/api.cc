@@ -98,7 +98,8 @@ const Api* load() {
   Error error = errorFor(*api, result, "cuInit");
   throw Error(code::kUnavailable,
               std::string(error.what()) +
-                  " Check that nvidia-smi works; after a driver upgrade, reboot. PINRING_DEVICE=cpu runs without a GPU.",
+                  " Check that nvidia-smi works; after a driver upgrade, reboot."
+                  " PINRING_DEVICE=cpu runs without a GPU.",
               error.cudaName());
 }
 
@@ -124,7 +125,8 @@ Error errorFor(const Api& api, Result result, const char* call) {
   std::string cudaName = name ? name : "CUDA_ERROR_" + std::to_string(result);
   std::string detail = cudaName + " (" + (text ? text : "unknown") + ").";
   if (isSticky(result)) {
-    return {code::kFault, "The GPU has faulted with " + detail + " The process must restart to use it again.", cudaName};
+    return {code::kFault, "The GPU has faulted with " + detail + " The process must restart to use it again.",
+            cudaName};
   }
   return {result == kOutOfMemory ? code::kOutOfMemory : code::kDriver, std::string(call) + " failed with " + detail,
           cudaName};

@@ -88,7 +88,8 @@ class CudaDriver final : public Driver {
 
   StreamHandle createStream(Priority priority, bool blocking) override {
     // Lower numbers win, and CUDA's default is its lowest: normal sits between so that low has a meaning.
-    int level = priority == Priority::kHigh ? highest_ : priority == Priority::kLow ? lowest_ : (lowest_ + highest_) / 2;
+    int middle = (lowest_ + highest_) / 2;
+    int level = priority == Priority::kHigh ? highest_ : priority == Priority::kLow ? lowest_ : middle;
     StreamHandle stream = nullptr;
     check(bound().streamCreateWithPriority(&stream, blocking ? 0 : 1, level), "cuStreamCreate");
     return stream;
@@ -132,7 +133,9 @@ class CudaDriver final : public Driver {
     // CUDA has no 64-bit memset: write one element, then double it.
     check(api.memsetD32Async(to, low, 1, stream), "cuMemsetAsync");
     check(api.memsetD32Async(to + 4, high, 1, stream), "cuMemsetAsync");
-    for (std::size_t done = 1; done < count; done *= 2) copy(to + done * 8, to, std::min(done, count - done) * 8, stream);
+    for (std::size_t done = 1; done < count; done *= 2) {
+      copy(to + done * 8, to, std::min(done, count - done) * 8, stream);
+    }
   }
 
   void wordOps(const WordOp* ops, std::size_t count, StreamHandle stream) override {

@@ -10,7 +10,8 @@ __global__ void shape(uint32_t* out) {
   out[3] = blockDim.x, out[4] = blockDim.y, out[5] = blockDim.z;
 }
 struct Pair { int a; float b; };
-__global__ void scalars(double* out, int8_t a, uint64_t b, uint16_t c, double d, bool e, float f, Pair g, const float4* h) {
+__global__ void scalars(double* out, int8_t a, uint64_t b, uint16_t c, double d, bool e, float f,
+                        Pair g, const float4* h) {
   out[0] = a, out[1] = b >> 40, out[2] = c, out[3] = d, out[4] = e, out[5] = f, out[6] = g.a, out[7] = g.b;
   out[8] = h ? h->w : -1;
 }`;
