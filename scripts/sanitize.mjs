@@ -40,6 +40,9 @@ function isOurs(report) {
 // The runtime does not see memfd_create(), and takes a kernel's new file for the last one that had its number.
 const isKernelFile = (report) => /Location is file descriptor/.test(report) && /cpu::Kernel::Kernel/.test(report);
 
+// glibc frees an ended thread's thread-local storage from another thread, in an order that only the kernel sees.
+const isEndedThread = (report) => /#0 free .*\n(.*\n)?.*_dl_deallocate_tls/.test(report);
+
 // The runtime knows no symbols of a library that is loaded after its first report.
 function withLines(report, addon) {
   return report.replace(/<null> <null> \(pinring\.node\+(0x\w+)\)/g, (frame, offset) => {
@@ -81,12 +84,12 @@ function check(name) {
   const ours = reports
     .filter(isOurs)
     .map((report) => withLines(report, addon))
-    .filter((report) => !isKernelFile(report));
+    .filter((report) => !isKernelFile(report) && !isEndedThread(report));
   for (const report of ours) console.error(report);
   const finished = status === EXIT_STATUS && stdout.includes('exiting with work in flight');
   const ending = finished ? 'the workload passed' : `the workload ended with ${signal ?? status} after:\n${stdout}`;
   console.log(
-    `${name}: ${ours.length} reports, ${reports.length - ours.length} more about Node's own accesses; ${ending}`,
+    `${name}: ${ours.length} reports, ${reports.length - ours.length} dropped as Node's or the C library's; ${ending}`,
   );
   return finished && ours.length === 0;
 }
