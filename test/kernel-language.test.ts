@@ -354,10 +354,13 @@ describe('maths', () => {
     const rows = [
       ...names.split(' ').map((name) => [`${name}${f}(x)`, Math[name]]),
       [`rsqrt${f}(x)`, (x) => 1 / Math.sqrt(x)],
-      [`pow${f}(x, 2.5f) + pow(x, 2)`, (x) => x ** 2.5 + x * x],
+      [`pow${f}(x, 2.5${f}) + pow(x, 2)`, (x) => x ** 2.5 + x * x],
       [`atan2${f}(x, -2) + hypot${f}(x, 3)`, (x) => Math.atan2(x, -2) + Math.hypot(x, 3)],
-      [`fmod${f}(x, 0.75f) + fma${f}(x, x, 1)`, (x) => (x % 0.75) + x * x + 1],
-      [`fmin${f}(x, NAN) + fmax${f}(x, 2) + abs(-x) + min(x, 1.0f)`, (x) => 2 * x + Math.max(x, 2) + Math.min(x, 1)],
+      [`fmod${f}(x, 0.75${f}) + fma${f}(x, x, 1)`, (x) => (x % 0.75) + x * x + 1],
+      [
+        `fmin${f}(x, (${type})NAN) + fmax${f}(x, 2) + abs(-x) + min(x, 1.0f)`,
+        (x) => 2 * x + Math.max(x, 2) + Math.min(x, 1),
+      ],
       [`rint${f}(x) + 10 * round${f}(x)`, (x) => toEven(x) + 10 * Math.round(x)],
       [`sinpi${f}(x) + 2 * cospi${f}(x)`, (x) => Math.sin(Math.PI * x) + 2 * Math.cos(Math.PI * x)],
       [`erf${f}(erfinv${f}(x / 4.5f)) + normcdf${f}(normcdfinv${f}(x / 64))`, (x) => x / 4.5 + x / 64],
