@@ -24,7 +24,11 @@ const QUEUED_KERNELS = 4;
 const WRITES = 1000;
 
 const source = `__global__ void spin(long long cycles, uint32_t* blocks) {
-  for (long long start = clock64(); clock64() - start < cycles;) {}
+  // In steps, since a block that is pre-empted may resume under another multiprocessor's clock.
+  for (long long left = cycles, last = clock64(), now; left > 0; last = now) {
+    now = clock64();
+    left -= min(max(now - last, 0ll), 1ll << 24);
+  }
   if (threadIdx.x == 0) atomicAdd(blocks, 1u);
 }`;
 

@@ -17,7 +17,7 @@ const LENGTH = 1024;
 const START = 2 ** 32 - 10;
 const counterAfter = (round: number): number => (START + round) >>> 0;
 
-// Loaded first: a new kernel cannot be loaded while a stream is parked.
+// Loaded first: a new kernel cannot be loaded while a stream is parked in the driver.
 const source = `
 __global__ void produce(uint32_t* buffer, uint32_t round) {
   buffer[blockIdx.x * blockDim.x + threadIdx.x] = round * (threadIdx.x + 1);

@@ -16,7 +16,11 @@ const cycles = integer('cycles', values.cycles);
 
 const say = await kernel(
   String.raw`__global__ void say(int number, long long cycles, int* turns) {
-    for (long long start = clock64(); clock64() - start < cycles;) {}
+    // In steps, since a block that is pre-empted may resume under another multiprocessor's clock.
+    for (long long left = cycles, last = clock64(), now; left > 0; last = now) {
+      now = clock64();
+      left -= min(max(now - last, 0ll), 1ll << 24);
+    }
     printf("kernel %d\n", number);
     turns[1 + atomicAdd(turns, 1)] = number;
   }`,

@@ -81,6 +81,7 @@ export interface Native {
   pointer(stream: number, array: number): bigint;
   copyOnHost(toAndFrom: [Uint8Array, Uint8Array]): Promise<void>;
 
+  fillSlot(to: Uint8Array, from: Uint8Array): void;
   hold(wholeBuffer: Uint8Array): number;
   lockPages(pin: number, device: number, populate: boolean): void;
   lockPagesLater(pin: number, cuda: boolean, ordinal: number): Promise<void>;

@@ -1,4 +1,5 @@
 // One thread's view of everything that a pipeline shares: the ring, the headers and the slots' data.
+import { withFastSet } from '../device/fast-set.ts';
 import { type View, viewOn } from '../elements.ts';
 import { Headers } from '../ring/headers.ts';
 import type { RingMemory } from '../ring/layout.ts';
@@ -49,7 +50,7 @@ export class Side {
       Object.fromEntries(
         this.fields.map(({ name, type, offset, length }) => {
           const { buffer, byteOffset } = this.slots[slot];
-          return [name, viewOn(type, buffer, byteOffset + offset, length)];
+          return [name, withFastSet(viewOn(type, buffer, byteOffset + offset, length))];
         }),
       ),
     );

@@ -95,9 +95,11 @@ export class Engine {
     const opened = found.then((devices) => Promise.all([...new Set(devices)].map(openDevice)));
     opened.catch(this.fail);
     this.crew.hire('consumer', settings.devices.length);
+    // Without a count, only the job can tell whether it has a producer.
+    if (settings.producers) this.crew.hire('producer', settings.producers);
     const { plan, hasProducer } = await unlessDoomed(this.crew.loaded.promise);
     const producers = chooseProducers(settings, hasProducer);
-    this.crew.hire('producer', producers);
+    if (!settings.producers) this.crew.hire('producer', producers);
 
     this.devices = await unlessDoomed(found);
     const roomBytes = Math.min(hostRoomBytes() / 2, ...this.devices.map(({ memoryBytes }) => memoryBytes));

@@ -96,7 +96,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   define(exports, "attach", attach);
   define(exports, "exiting", exiting);
   for (auto* defineSome : {defineDevices, defineStreams, defineArrays, definePins, defineKernels, defineLanes,
-                           defineProfiler, defineInspect}) {
+                           defineFill, defineProfiler, defineInspect}) {
     defineSome(exports);
   }
   return exports;

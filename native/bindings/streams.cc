@@ -90,7 +90,8 @@ Napi::Value wordOps(Thread& thread, Info info) {
     }
     auto compare = numbers[3] < kWrite ? std::optional(static_cast<Compare>(numbers[3])) : std::nullopt;
     void* host = target.host ? target.host + offset : nullptr;
-    words.push_back({{target.address + offset, numbers[4], bytes, compare}, host});
+    auto& log = target.place.memory->words;
+    words.push_back({{target.address + offset, numbers[4], bytes, compare}, host, log, log->epoch});
   }
   ordered.run([&] { enqueueWords(stream, words, thread.owner); });
   return {};

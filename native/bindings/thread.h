@@ -149,6 +149,7 @@ void defineArrays(Napi::Object);
 void definePins(Napi::Object);
 void defineKernels(Napi::Object);
 void defineLanes(Napi::Object);
+void defineFill(Napi::Object);
 void defineProfiler(Napi::Object);
 
 // Lets go of what share() kept for a thread that has ended or is out of memory.

@@ -66,6 +66,7 @@ void Memory::before(Stream& stream, Access access) {
 void Memory::after(Stream& stream, Access access) {
   bool ordered = isOrdered(stream, access);
   if (ordered && isWrite(access)) writes_++;
+  if (isWrite(access)) words->epoch++;
   for (Use& use : uses_) {
     if (use.stream != &stream) {
       if (ordered && isWrite(access)) use.read = use.written = 0;  // this write now stands for them

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/stream.h"
+#include "core/word_log.h"
 
 namespace pinring {
 
@@ -43,6 +44,7 @@ class Memory {
   virtual Address addressOn(Device&) = 0;
 
   const std::size_t bytes;
+  const std::shared_ptr<WordLog> words = std::make_shared<WordLog>();
 
  protected:
   explicit Memory(std::size_t size) : bytes(size) {}

@@ -7,6 +7,7 @@
 
 #include "core/mark.h"
 #include "core/owner.h"
+#include "core/word_log.h"
 
 namespace pinring {
 
@@ -14,6 +15,8 @@ namespace pinring {
 struct Word {
   WordOp op;
   void* host;
+  std::shared_ptr<WordLog> log;
+  std::uint64_t epoch;  // the log's, when the operation was queued
 };
 
 bool isSatisfied(const WordOp& wait, std::uint64_t value);

@@ -42,11 +42,8 @@ void bindAll(const Library& library, Api& api) {
   library.bind(api.ctxGetLimit, "cuCtxGetLimit");
   library.bind(api.ctxSetLimit, "cuCtxSetLimit");
   library.bind(api.ctxGetStreamPriorityRange, "cuCtxGetStreamPriorityRange");
-  library.bind(api.memPoolCreate, "cuMemPoolCreate");
-  library.bind(api.memPoolSetAttribute, "cuMemPoolSetAttribute");
-  library.bind(api.memPoolTrimTo, "cuMemPoolTrimTo");
-  library.bind(api.memAllocFromPoolAsync, "cuMemAllocFromPoolAsync");
-  library.bind(api.memFreeAsync, "cuMemFreeAsync");
+  library.bind(api.memAlloc, "cuMemAlloc_v2");
+  library.bind(api.memFree, "cuMemFree_v2");
   library.bind(api.memHostRegister, "cuMemHostRegister_v2");
   library.bind(api.memHostUnregister, "cuMemHostUnregister");
   library.bind(api.memHostGetDevicePointer, "cuMemHostGetDevicePointer_v2");

@@ -11,14 +11,10 @@ namespace pinring::cuda {
 using Result = int;
 using Context = struct OpaqueContext*;
 using Module = struct OpaqueModule*;
-using Pool = struct OpaquePool*;
 
 enum : Result { kOutOfMemory = 2, kStubLibrary = 34, kNoDevice = 100, kNotReady = 600 };
 
-struct PoolProperties {
-  int allocationType, handleTypes, locationType, locationId;
-  unsigned char reserved[72];
-};
+inline constexpr unsigned kEventWithoutTiming = 2;
 
 struct MemoryOp {
   int operation;
@@ -27,7 +23,7 @@ struct MemoryOp {
   unsigned flags;
   std::uint64_t reserved[2];
 };
-static_assert(sizeof(PoolProperties) == 88 && sizeof(MemoryOp) == 48);
+static_assert(sizeof(MemoryOp) == 48);
 
 struct Api {
   Result (*init)(unsigned);
@@ -44,11 +40,8 @@ struct Api {
   Result (*ctxGetLimit)(std::size_t*, int);
   Result (*ctxSetLimit)(int, std::size_t);
   Result (*ctxGetStreamPriorityRange)(int*, int*);
-  Result (*memPoolCreate)(Pool*, const PoolProperties*);
-  Result (*memPoolSetAttribute)(Pool, int, void*);
-  Result (*memPoolTrimTo)(Pool, std::size_t);
-  Result (*memAllocFromPoolAsync)(Address*, std::size_t, Pool, StreamHandle);
-  Result (*memFreeAsync)(Address, StreamHandle);
+  Result (*memAlloc)(Address*, std::size_t);
+  Result (*memFree)(Address);
   Result (*memHostRegister)(void*, std::size_t, unsigned);
   Result (*memHostUnregister)(void*);
   Result (*memHostGetDevicePointer)(Address*, const void*, unsigned);

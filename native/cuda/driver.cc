@@ -5,6 +5,7 @@
 
 #include "cuda/api.h"
 #include "cuda/blas.h"
+#include "cuda/heap.h"
 
 namespace pinring::cuda {
 namespace {
@@ -15,7 +16,6 @@ enum Attribute {
   kMinor = 76,
   kMaxSharedOptIn = 97,
   kHostRegister = 99,
-  kMemoryPools = 115,
   kWaitValue64 = 122,
   kWaitValueNor = 123,
 };
@@ -35,41 +35,32 @@ void require(const Api& api, Result result, const char* call) {
 
 class CudaDriver final : public Driver {
  public:
-  CudaDriver(const Api& api, int ordinal) : api_(api) {
+  CudaDriver(const Api& api, int ordinal) : api_(api), heap_(api) {
     int device = 0;
     require(api, api.deviceGet(&device, ordinal), "cuDeviceGet");
-    if (!attribute(api, kHostRegister, device) || !attribute(api, kMemoryPools, device)) {
-      throw Error(code::kUnavailable,
-                  "This GPU lacks host memory registration or memory pools. On a virtual GPU, enable unified memory.");
+    if (!attribute(api, kHostRegister, device)) {
+      throw Error(code::kUnavailable, "This GPU cannot page-lock host memory. PINRING_DEVICE=cpu runs without it.");
     }
     maxSharedBytes_ = attribute(api, kMaxSharedOptIn, device);
     require(api, api.primaryCtxRetain(&context_, device), "cuDevicePrimaryCtxRetain");
     require(api, api.ctxSetCurrent(context_), "cuCtxSetCurrent");
     require(api, api.ctxGetStreamPriorityRange(&lowest_, &highest_), "cuCtxGetStreamPriorityRange");
     require(api, api.streamCreateWithPriority(&idle_, 1, 0), "cuStreamCreate");
-
-    PoolProperties properties{1, 0, 1, device, {}};  // pinned memory on this device
-    require(api, api.memPoolCreate(&pool_, &properties), "cuMemPoolCreate");
-    // The pool must not make one stream wait for another's free: the other may be parked.
-    constexpr int kAllowInternalDependencies = 3, kReleaseThreshold = 4;
-    int no = 0;
-    std::uint64_t keepAll = ~0ull;
-    require(api, api.memPoolSetAttribute(pool_, kAllowInternalDependencies, &no), "cuMemPoolSetAttribute");
-    require(api, api.memPoolSetAttribute(pool_, kReleaseThreshold, &keepAll), "cuMemPoolSetAttribute");
   }
 
   Address allocate(std::size_t bytes, StreamHandle stream) override {
+    bound();
     Address address = 0;
-    check(bound().memAllocFromPoolAsync(&address, bytes, pool_, stream), "cuMemAllocAsync");
+    check(heap_.allocate(address, bytes, stream), "cuMemAlloc");
     return address;
   }
   void free(Address address, StreamHandle stream) override {
-    check(bound().memFreeAsync(address, stream), "cuMemFreeAsync");
+    bound();
+    check(heap_.free(address, stream), "cuEventRecord");
   }
   void trimMemory(std::size_t keepBytes) override {
-    // The pool learns which frees have happened only when some stream is synchronised.
-    check(bound().streamSynchronize(idle_), "cuStreamSynchronize");
-    check(api_.memPoolTrimTo(pool_, keepBytes), "cuMemPoolTrimTo");
+    bound();
+    check(heap_.trim(keepBytes), "cuMemFree");
   }
 
   void registerHost(void* host, std::size_t bytes) override {
@@ -99,9 +90,8 @@ class CudaDriver final : public Driver {
   bool isIdle(StreamHandle stream) override { return isReady(bound().streamQuery(stream), "cuStreamQuery"); }
 
   EventHandle createEvent(bool timed) override {
-    constexpr unsigned kDisableTiming = 2;
     EventHandle event = nullptr;
-    check(bound().eventCreate(&event, timed ? 0 : kDisableTiming), "cuEventCreate");
+    check(bound().eventCreate(&event, timed ? 0 : kEventWithoutTiming), "cuEventCreate");
     return event;
   }
   void destroyEvent(EventHandle event) override { check(bound().eventDestroy(event), "cuEventDestroy"); }
@@ -238,8 +228,8 @@ class CudaDriver final : public Driver {
   }
 
   const Api& api_;
+  Heap heap_;
   Context context_ = nullptr;
-  Pool pool_ = nullptr;
   StreamHandle idle_ = nullptr;  // never given work, so that synchronising it waits for nothing
   int lowest_ = 0, highest_ = 0, maxSharedBytes_ = 0;
   std::atomic<const Error*> fault_{nullptr};  // the first, which later errors must not hide

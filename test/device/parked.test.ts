@@ -1,5 +1,5 @@
 // The deadlock rules of docs/streams.md.
-import { array, pin, pinned, pipeline, Stream, task } from 'pinring';
+import { array, kernel, pin, pinned, pipeline, Stream, task } from 'pinring';
 import { afterEach, describe, expect, test } from 'vitest';
 import { isHeld, latch, listOf, loadAdd, openLatches, scenario, word } from './support.ts';
 
@@ -27,6 +27,25 @@ describe('while a stream is parked, other code can', () => {
       expect(await Promise.all(tasks)).toEqual(tasks.map((_, i) => [i + 1]));
     }));
 
+  test('keep more streams busy than the device has queues', () =>
+    whileParked(async () => {
+      const run = async (i) => {
+        using values = array(Int32Array, 1 << 20);
+        for (let round = 0; round < 10; round++) add({ threads: values.length }, values, values, i, values.length);
+        return (await values.subarray(0, 1).read(word(Int32Array)))[0];
+      };
+      const tasks = Array.from({ length: 40 }, (_, i) => task(() => run(i)));
+      expect(await Promise.all(tasks)).toEqual(tasks.map((_, i) => 10 * i));
+    }));
+
+  test('load a new kernel', () =>
+    whileParked(async () => {
+      const one = await kernel('__global__ void whileParked(int* out) { *out = 1; }', 'whileParked');
+      const out = array(Int32Array, 1);
+      one({ grid: 1, block: 1 }, out);
+      expect(await listOf(out)).toEqual([1]);
+    }));
+
   test('pin, unpin and pin again', () =>
     whileParked(async () => {
       const view = new Int32Array(new SharedArrayBuffer(4096));
@@ -45,7 +64,7 @@ describe('while a stream is parked, other code can', () => {
     }));
 });
 
-test('what would wait for a parked stream is WOULD_DEADLOCK, and works after its release', async () => {
+test('what would wait for a stream parked in the driver is WOULD_DEADLOCK, and works after its release', async () => {
   const { during, after } = (await scenario('refusals')).value;
   const { knownKernel, ...refused } = during;
   expect(knownKernel.code).toBe('ok');

@@ -15,9 +15,25 @@ async function outcome(attempt) {
   }
 }
 
-// More streams than may park in the driver, on words of both kinds, with work behind them.
-function parkMany() {
+/** Returns what parks a stream in the driver: a wait for a value that a kernel overwrites behind pinring's back. */
+async function loadParking() {
+  const overwrite = await kernel('__global__ void overwrite(int* word) { *word = 0; }', 'overwrite');
+  return async (stream) => {
+    const word = array(Int32Array, 1);
+    const address = word.pointer();
+    await synchronize();
+    stream.writeValue(word, 1);
+    stream.run(() => overwrite({ grid: 1, block: 1 }, address));
+    stream.waitValue(word, 1);
+    return () => word.fill(1);
+  };
+}
+
+// Streams parked in the driver and with their helpers, on words of both kinds, with work behind them.
+async function parkMany() {
   const streams = Array.from({ length: 6 }, () => new Stream());
+  const parkInDriver = await loadParking();
+  for (const stream of streams.slice(0, 2)) await parkInDriver(stream);
   for (const [i, stream] of streams.entries()) {
     stream.waitValue(i % 2 ? pinned(Uint32Array, 1) : stream.run(() => array(Uint32Array, 1)), 5, 'eq');
     stream.run(() => array(new Float32Array(100)).fill(1));
@@ -92,9 +108,8 @@ const scenarios = {
     const a = array(Float32Array, 4);
     await kernel(source('known'), 'known');
     await synchronize();
-    const gate = pinned(Uint32Array, 1);
     const parked = new Stream();
-    parked.waitValue(gate, 1);
+    const release = await (await loadParking())(parked);
     const streams = [];
     const attempts = {
       knownKernel: async () => (await kernel(source('known'), 'known'))({ threads: 1 }, x),
@@ -111,7 +126,7 @@ const scenarios = {
       return outcomes;
     };
     const during = await tryAll();
-    Atomics.store(gate, 0, 1);
+    release();
     await parked.synchronize();
     return { during, after: await tryAll() };
   },
@@ -130,13 +145,13 @@ const scenarios = {
     return outcomes;
   },
 
-  endParked() {
-    for (const stream of parkMany().slice(0, 3)) stream.dispose();
+  async endParked() {
+    for (const stream of (await parkMany()).slice(1, 4)) stream.dispose();
     return 'ended';
   },
 
   async exitParked() {
-    for (const stream of parkMany()) stream.synchronize();
+    for (const stream of await parkMany()) stream.synchronize();
     const worker = new Worker(new URL('./peer.ts', import.meta.url));
     worker.postMessage({ name: 'park', args: ['current', pinned(Uint32Array, 1)] });
     await new Promise((resolve) => worker.once('message', resolve));

@@ -15,7 +15,11 @@ export async function producer(slots) {
 export async function consumer(chunks, { delay = 0 } = {}) {
   const check = await kernel(
     `__global__ void check(const uint32_t* in, uint32_t index, int delay, uint32_t* verdict) {
-      for (long long start = clock64(); clock64() - start < delay;) {}
+      // In steps, since a block that is pre-empted may resume under another multiprocessor's clock.
+      for (long long left = delay, last = clock64(), now; left > 0; last = now) {
+        now = clock64();
+        left -= min(max(now - last, 0ll), 1ll << 24);
+      }
       for (int i = 0; i < ${WORDS}; i++) verdict[0] += in[i] != index * ${WORDS} + i;
       verdict[1] = in[0] / ${WORDS};
     }`,

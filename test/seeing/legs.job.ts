@@ -22,7 +22,12 @@ export async function producer(slots) {
 export async function consumer(chunks) {
   // A tick is a cycle of a GPU, or a nanosecond on the CPU device.
   const spin = await kernel(
-    '__global__ void spin(int ticks) { for (long long start = clock64(); clock64() - start < ticks;) {} }',
+    `__global__ void spin(int ticks) {
+      for (long long left = ticks, last = clock64(), now; left > 0; last = now) {
+        now = clock64();
+        left -= min(max(now - last, 0ll), 1ll << 24);
+      }
+    }`,
     'spin',
   );
   for await (const chunk of chunks) {
