@@ -16,6 +16,11 @@ function listed(file, keyword) {
   );
 }
 
+function exportsOf(file) {
+  const wholesale = [...readFileSync(file, 'utf8').matchAll(/^export \* from ['"](.*)['"]/gm)];
+  return [...listed(file, 'export'), ...wholesale.flatMap(([, from]) => exportsOf(declarationFile(file, from)))];
+}
+
 /** A declaration and its members, inherited ones too, each with whether it has a doc comment. */
 function survey(name, file) {
   const lines = readFileSync(file, 'utf8').split('\n');
@@ -38,11 +43,11 @@ function survey(name, file) {
 
 test('every public name and member has a doc comment', async () => {
   const index = join(await install(), 'node_modules/pinring/dist/types/lib/index.d.ts');
-  const exported = listed(index, 'export').map(([name, file]) => [name, survey(name, file)]);
+  const exported = exportsOf(index).map(([name, file]) => [name, survey(name, file)]);
   expect(exported.filter(([, found]) => found.length === 0)).toEqual([]);
   const everything = exported.flatMap(([, found]) => found);
   expect(everything.map(({ name }) => name)).toEqual(
-    expect.arrayContaining(['pipeline', 'Stream.record', 'Slot.skip']),
+    expect.arrayContaining(['pipeline', 'pace', 'Stream.record', 'Slot.skip']),
   );
   expect([...new Set(everything.filter(({ documented }) => !documented).map(({ name }) => name))]).toEqual([]);
 });
