@@ -58,4 +58,5 @@ async function duringRun() {
   }
 }
 
-await (doing === 'starting' ? duringStart() : duringRun());
+// Not awaited: Bun outlives an uncaught error for as long as its main module awaits.
+(doing === 'starting' ? duringStart : duringRun)();
