@@ -82,9 +82,8 @@ class Driver {
   // Where this device sees a byte of page-locked memory; nothing if the byte is pageable.
   virtual std::optional<Address> mapHost(const void* host) = 0;
 
-  // A blocking stream is ordered with the legacy stream, both ways.
+  // A blocking stream is ordered with the legacy stream, both ways. Streams are never destroyed.
   virtual StreamHandle createStream(Priority, bool blocking) = 0;
-  virtual void destroyStream(StreamHandle) = 0;  // only when idle
   virtual StreamHandle legacyStream() = 0;
   virtual bool isIdle(StreamHandle) = 0;
 
@@ -108,9 +107,8 @@ class Driver {
   // `arguments` holds the parameters in order, each at its natural alignment, and is copied before this returns.
   virtual void launch(FunctionHandle, const Shape&, const void* arguments, std::size_t bytes, StreamHandle) = 0;
 
-  // A matrix library handle bound to one stream. `library` is cuBLAS's path. Both stall.
+  // A matrix library handle bound to one stream, for good. `library` is cuBLAS's path. Stalls.
   virtual BlasHandle createBlas(const std::string& library, StreamHandle) = 0;
-  virtual void destroyBlas(BlasHandle) = 0;
   virtual void matmul(BlasHandle, const Matmul&) = 0;  // stalls the first time that it meets a shape
 
   // Shows what finished kernels have printed.

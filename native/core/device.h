@@ -39,7 +39,6 @@ class Device {
   // A stream for frees and rescues, which never waits for anything.
   StreamHandle service() const { return service_; }
   void checkFault() { driver_->isIdle(service_); }
-  bool hasFaulted() noexcept;
 
   EventHandle takeEvent(bool timed);
   void returnEvent(EventHandle, bool timed) noexcept;

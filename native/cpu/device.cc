@@ -110,15 +110,6 @@ class Device final : public Driver {
     return addStream(blocking);
   }
 
-  void destroyStream(StreamHandle stream) override {
-    refuseInHostFunction();
-    const std::lock_guard lock(mutex_);
-    if (stream == legacy_ || streams_.count(stream) == 0) {
-      throw Error(code::kDriver, "Only a created stream can be destroyed.", "CUDA_ERROR_INVALID_HANDLE");
-    }
-    streams_.erase(stream);
-  }
-
   StreamHandle legacyStream() override {
     refuseInHostFunction();
     return legacy_;
@@ -232,8 +223,6 @@ class Device final : public Driver {
     enterStalling("Creating a matrix library handle");
     return reinterpret_cast<BlasHandle>(stream);
   }
-
-  void destroyBlas(BlasHandle) override { enterStalling("Destroying a matrix library handle"); }
 
   void matmul(BlasHandle blas, const Matmul& call) override {
     enter();

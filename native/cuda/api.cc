@@ -52,7 +52,6 @@ void bindAll(const Library& library, Api& api) {
   library.bind(api.memsetD16Async, "cuMemsetD16Async");
   library.bind(api.memsetD32Async, "cuMemsetD32Async");
   library.bind(api.streamCreateWithPriority, "cuStreamCreateWithPriority");
-  library.bind(api.streamDestroy, "cuStreamDestroy_v2");
   library.bind(api.streamQuery, "cuStreamQuery");
   library.bind(api.streamSynchronize, "cuStreamSynchronize");
   library.bind(api.streamWaitEvent, "cuStreamWaitEvent");

@@ -50,7 +50,6 @@ struct Api {
   Result (*memsetD16Async)(Address, unsigned short, std::size_t, StreamHandle);
   Result (*memsetD32Async)(Address, unsigned, std::size_t, StreamHandle);
   Result (*streamCreateWithPriority)(StreamHandle*, unsigned, int);
-  Result (*streamDestroy)(StreamHandle);
   Result (*streamQuery)(StreamHandle);
   Result (*streamSynchronize)(StreamHandle);
   Result (*streamWaitEvent)(StreamHandle, EventHandle, unsigned);

@@ -55,12 +55,10 @@ BlasHandle createBlas(const std::string& library, StreamHandle stream) {
   BlasHandle handle = nullptr;
   check(cublas(library).create(&handle), "cublasCreate");
   int status = cublas().setStream(handle, stream);
-  if (status != 0) destroyBlas(handle);
+  if (status != 0) cublas().destroy(handle);
   check(status, "cublasSetStream");
   return handle;
 }
-
-void destroyBlas(BlasHandle handle) { cublas().destroy(handle); }
 
 void matmul(BlasHandle handle, const Matmul& it) {
   check(it.elementBytes == 4 ? multiply(cublas().sgemm, handle, it) : multiply(cublas().dgemm, handle, it), "gemm");

@@ -6,7 +6,6 @@
 namespace pinring::cuda {
 
 BlasHandle createBlas(const std::string& library, StreamHandle);
-void destroyBlas(BlasHandle);
 void matmul(BlasHandle, const Matmul&);
 
 }  // namespace pinring::cuda

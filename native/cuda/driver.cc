@@ -85,7 +85,6 @@ class CudaDriver final : public Driver {
     check(bound().streamCreateWithPriority(&stream, blocking ? 0 : 1, level), "cuStreamCreate");
     return stream;
   }
-  void destroyStream(StreamHandle stream) override { check(bound().streamDestroy(stream), "cuStreamDestroy"); }
   StreamHandle legacyStream() override { return reinterpret_cast<StreamHandle>(1); }
   bool isIdle(StreamHandle stream) override { return isReady(bound().streamQuery(stream), "cuStreamQuery"); }
 
@@ -169,10 +168,6 @@ class CudaDriver final : public Driver {
   BlasHandle createBlas(const std::string& library, StreamHandle stream) override {
     bound();
     return cuda::createBlas(library, stream);
-  }
-  void destroyBlas(BlasHandle handle) override {
-    bound();
-    cuda::destroyBlas(handle);
   }
   void matmul(BlasHandle handle, const Matmul& product) override {
     bound();

@@ -98,7 +98,6 @@ class Inspector final : public Driver {
   StreamHandle createStream(Priority priority, bool blocking) override {
     return pass(__func__).createStream(priority, blocking);
   }
-  void destroyStream(StreamHandle stream) override { pass(__func__).destroyStream(stream); }
   StreamHandle legacyStream() override { return inner_->legacyStream(); }  // a constant, which cannot fail
   bool isIdle(StreamHandle stream) override { return pass(__func__, stream).isIdle(stream); }
 
@@ -138,7 +137,6 @@ class Inspector final : public Driver {
   BlasHandle createBlas(const std::string& library, StreamHandle stream) override {
     return pass(__func__).createBlas(library, stream);
   }
-  void destroyBlas(BlasHandle blas) override { pass(__func__).destroyBlas(blas); }
   void matmul(BlasHandle blas, const Matmul& product) override { pass(__func__).matmul(blas, product); }
 
   void flushOutput() override { pass(__func__).flushOutput(); }
