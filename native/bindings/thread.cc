@@ -101,23 +101,29 @@ Napi::Value Thread::promise(const std::function<void(Settler)>& start, Napi::Val
   return deferred.Promise();
 }
 
-void Thread::settle(Id id, const Answer& answer, const Error* error) {
+void Thread::settle(Id id, const Answer& answer) {
   auto entry = pending_.extract(id);
   if (!entry) return;
   {
     std::lock_guard lock(mailbox->mutex_);
     if (pending_.empty() && mailbox->bell_) napi_unref_threadsafe_function(env, mailbox->bell_);
   }
-  if (error) return entry.mapped().deferred.Reject(toJs(*error));
-  entry.mapped().deferred.Resolve(answer ? answer(env) : env.Undefined());
+  const auto& deferred = entry.mapped().deferred;
+  Napi::Value value;
+  try {
+    value = answer ? answer(env) : env.Undefined();
+  } catch (...) {
+    return deferred.Reject(toJs(currentError()));
+  }
+  deferred.Resolve(value);
 }
 
 void Thread::Settler::resolve(Answer answer) const {
-  mailbox_->post([id = id_, answer = std::move(answer)](Napi::Env on) { Thread::of(on).settle(id, answer, nullptr); });
+  mailbox_->post([id = id_, answer = std::move(answer)](Napi::Env on) { Thread::of(on).settle(id, answer); });
 }
 
 void Thread::Settler::reject(const Error& error) const {
-  mailbox_->post([id = id_, error](Napi::Env on) { Thread::of(on).settle(id, nullptr, &error); });
+  resolve([error](Napi::Env) -> Napi::Value { throw error; });
 }
 
 Napi::Value Thread::inBackground(std::function<Answer()> work, Napi::Value keep) {
@@ -135,14 +141,15 @@ Napi::Value Thread::inBackground(std::function<Answer()> work, Napi::Value keep)
 
 Napi::Value Thread::whenDone(std::vector<MarkPtr> marks, Napi::Value keep) {
   auto start = [&](Settler settler) {
-    watch([settler, marks = std::move(marks)] {
+    watch([settler, marks = std::move(marks), asked = Failure::now()] {
       if (!std::all_of(marks.begin(), marks.end(), [](auto& mark) { return mark->isSettled(); })) return false;
       try {
+        std::shared_ptr<Failure> failure;
         for (auto& mark : marks) {
           mark->isDone();
-          mark->report();
+          if (!failure) failure = mark->failureAt(asked);
         }
-        settler.resolve();
+        settler.resolve(failure ? [failure](Napi::Env) -> Napi::Value { failure->tell(); } : Answer());
       } catch (const Error& error) {
         settler.reject(error);
       }

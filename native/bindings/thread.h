@@ -14,7 +14,7 @@ namespace pinring {
 
 using Info = const Napi::CallbackInfo&;
 using Id = std::uint64_t;
-// Makes a promise's value, on the JavaScript thread.
+// Makes a promise's value, or throws its error, on the JavaScript thread.
 using Answer = std::function<Napi::Value(Napi::Env)>;
 
 // Carries calls from any thread to one JavaScript thread. Once that has ended, they are dropped.
@@ -118,7 +118,7 @@ class Thread {
     Napi::Promise::Deferred deferred;
     Napi::ObjectReference keep;
   };
-  void settle(Id, const Answer&, const Error*);
+  void settle(Id, const Answer&);
   void end();
 
   std::unordered_map<Id, Pending> pending_;

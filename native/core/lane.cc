@@ -162,10 +162,7 @@ std::uint32_t Lane::released(Track track) {
   std::uint32_t count = __atomic_load_n((*signals_)[track].count(), __ATOMIC_SEQ_CST);
   // A failure is noted before the release behind it is queued, so none slips past.
   for (Stream* stream : {&compute_, in_.get(), out_.get(), late_.get(), callbacks_.get()}) {
-    if (auto failure = stream ? stream->latestFailure() : nullptr) {
-      failure->reported = true;
-      throw failure->error;
-    }
+    if (auto failure = stream ? stream->latestFailure() : nullptr) failure->tell();
   }
   return count;
 }

@@ -4,6 +4,12 @@
 
 namespace pinring {
 
+void Failure::tell() {
+  Moment never = kNever;
+  toldAt_.compare_exchange_strong(never, ++told_);
+  throw error;
+}
+
 Mark::Mark(Stream& on, bool timed) : stream(on), timed_(timed), event_(on.device.takeEvent(timed)) {}
 
 Mark::~Mark() { stream.device.returnEvent(event_, timed_); }
@@ -33,13 +39,8 @@ void Mark::await() {
   isDone();
 }
 
-void Mark::report() {
-  if (!failure_ || failure_->reported.exchange(true)) return;
-  throw failure_->error;
-}
-
 void Mark::record(StreamHandle handle) {
-  failure_ = stream.failure();
+  failure_ = stream.latestFailure();
   behindPark_ = stream.device.parking.isParked(stream);
   stream.device.driver().record(event_, handle);
   state_.store(kRecorded, std::memory_order_release);
@@ -54,7 +55,7 @@ void Mark::finishWithoutEvent(StreamHandle handle) noexcept {
       if (error.is(code::kFault) || isStopping()) return;
     }
   }
-  failure_ = stream.failure();
+  failure_ = stream.latestFailure();
   state_.store(kDone, std::memory_order_release);
 }
 

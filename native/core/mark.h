@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
 
 #include "driver.h"
@@ -11,11 +12,27 @@ class Device;
 class Stream;
 
 // The error of an operation that failed after its call had returned. It follows the stream's order, and that of the
-// streams that wait for it, until one promise has rejected with it.
-struct Failure {
+// streams that wait for it, and rejects every promise there that was made before JavaScript was first told of it.
+class Failure {
+ public:
+  // Counts the failures that have been told.
+  using Moment = std::uint64_t;
+  static Moment now() { return told_; }
+
   explicit Failure(Error cause) : error(std::move(cause)) {}
+
   const Error error;
-  std::atomic<bool> reported{false};
+
+  Moment toldAt() const { return toldAt_; }
+  bool isTold() const { return toldAt_ != kNever; }
+  bool wasNewsAt(Moment moment) const { return moment < toldAt_; }
+  // On a JavaScript thread, which is about to get the error.
+  [[noreturn]] void tell();
+
+ private:
+  static constexpr Moment kNever = UINT64_MAX;
+  static inline std::atomic<Moment> told_{0};
+  std::atomic<Moment> toldAt_{kNever};
 };
 
 // A place in a stream's order: an event that may not have reached the driver yet. Any thread.
@@ -36,12 +53,13 @@ class Mark {
   bool isSettled() noexcept;
   // Not for JavaScript threads.
   void await();
-  // Throws the failure that came before this mark, if nobody has been told of it.
-  void report();
 
   // These are valid once it is recorded.
   EventHandle event() const { return event_; }
-  const std::shared_ptr<Failure>& failure() const { return failure_; }
+  // The failure that came before this mark, unless it had been told by `moment`.
+  std::shared_ptr<Failure> failureAt(Failure::Moment moment) const {
+    return failure_ && failure_->wasNewsAt(moment) ? failure_ : nullptr;
+  }
   bool isBehindPark() const { return behindPark_; }
 
   // Only for whoever is feeding the stream to the driver.

@@ -74,19 +74,20 @@ MarkPtr Stream::markAt(std::uint64_t position) {
 void Stream::wait(const MarkPtr& mark) {
   if (!mark || &mark->stream == this) return;
   bool foreign = mark->stream.device.family != device.family;
+  Failure::Moment asked = Failure::now();
   // Behind a parked stream this one would keep a hardware queue too, so then its helper waits instead.
-  auto onDevice = [this, mark, foreign](StreamHandle handle) {
+  auto onDevice = [this, mark, foreign, asked](StreamHandle handle) {
     if (!mark->isRecorded() || foreign || mark->isBehindPark()) return false;
-    if (mark->failure()) fail(mark->failure());
+    if (auto cause = mark->failureAt(asked)) fail(cause);
     device.driver().wait(mark->event(), handle);
     return true;
   };
-  submitOr(1, onDevice, [this, mark, onDevice](StreamHandle handle) {
+  submitOr(1, onDevice, [this, mark, asked, onDevice](StreamHandle handle) {
     for (Backoff backoff; !mark->isSettled(); backoff.pause()) {
       if (onDevice(handle)) return;
     }
     mark->isDone();
-    if (mark->failure()) fail(mark->failure());
+    if (auto cause = mark->failureAt(asked)) fail(cause);
   });
 }
 
@@ -123,12 +124,13 @@ std::shared_ptr<Failure> Stream::latestFailure() {
 
 std::shared_ptr<Failure> Stream::failure() {
   auto latest = latestFailure();
-  return latest && !latest->reported ? latest : nullptr;
+  return latest && !latest->isTold() ? latest : nullptr;
 }
 
 void Stream::fail(std::shared_ptr<Failure> cause) {
   std::lock_guard lock(failureMutex_);
-  if (cause->reported || (failure_ && !failure_->reported)) return;
+  // Keeps the one that reaches more promises, and of two that are untold the first.
+  if (failure_ && failure_->toldAt() >= cause->toldAt()) return;
   failure_ = std::move(cause);
   failed_ = true;
 }
