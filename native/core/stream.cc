@@ -137,9 +137,9 @@ void Stream::fail(std::shared_ptr<Failure> cause) {
 
 bool Stream::hasRoom(unsigned entries) {
   if (submitted_ - completed_ + entries <= kWindow) return true;
-  while (!marks_.empty() && marks_.front()->isSettled()) {
-    // A mark may be seen done before the helper has counted it.
-    completed_ = std::min<std::uint64_t>(marks_.front()->position, submitted_);
+  // After a fault even the backlog's marks are settled, but the helper still needs them to get through it.
+  while (!marks_.empty() && marks_.front()->position <= submitted_ && marks_.front()->isSettled()) {
+    completed_ = marks_.front()->position;
     marks_.pop_front();
   }
   return submitted_ - completed_ + entries <= kWindow;
