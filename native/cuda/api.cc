@@ -113,14 +113,14 @@ const Api* loadApi() {
   return api;
 }
 
-Error errorFor(const Api& api, Result result, const char* call) {
+Error errorFor(const Api& api, Result result, const char* call, bool vital) {
   const char* name = nullptr;
   const char* text = nullptr;
   api.getErrorName(result, &name);
   api.getErrorString(result, &text);
   std::string cudaName = name ? name : "CUDA_ERROR_" + std::to_string(result);
   std::string detail = cudaName + " (" + (text ? text : "unknown") + ").";
-  if (isSticky(result)) {
+  if (vital || isSticky(result)) {
     return {code::kFault, "The GPU has faulted with " + detail + " The process must restart to use it again.",
             cudaName};
   }

@@ -72,7 +72,7 @@ struct Api {
 // Null where the machine has no NVIDIA driver or no GPU. Any other trouble throws code::kUnavailable.
 const Api* loadApi();
 
-// Turns a failed call into an Error whose code says whether the device survives it.
-Error errorFor(const Api&, Result, const char* call);
+// Turns a failed call into an Error whose code says whether the device survives it. With `vital`, it never does.
+Error errorFor(const Api&, Result, const char* call, bool vital = false);
 
 }  // namespace pinring::cuda

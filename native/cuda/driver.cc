@@ -185,21 +185,24 @@ class CudaDriver final : public Driver {
   const Api& bound() {
     refuseInHostFunction();
     if (const Error* fault = fault_.load(std::memory_order_acquire)) throw *fault;
-    check(api_.ctxSetCurrent(context_), "cuCtxSetCurrent");
+    check(api_.ctxSetCurrent(context_), "cuCtxSetCurrent", true);
     return api_;
   }
 
-  void check(Result result, const char* call) {
+  void check(Result result, const char* call, bool vital = false) {
     if (result == 0) return;
-    auto error = std::make_unique<Error>(errorFor(api_, result, call));
+    auto error = std::make_unique<Error>(errorFor(api_, result, call, vital));
     if (!error->is(code::kFault)) throw *error;
     const Error* first = nullptr;
     if (fault_.compare_exchange_strong(first, error.get())) first = error.release();
     throw *first;
   }
 
+  // A GPU that is lost, or whose context was reset, fails every query with an error that CUDA does not call sticky.
+  // Waits would then never end. Only a refusal during another library's graph capture passes.
   bool isReady(Result result, const char* call) {
-    if (result != kNotReady) check(result, call);
+    constexpr Result kFirstOfCapture = 900, kLastOfCapture = 908;
+    if (result != kNotReady) check(result, call, result < kFirstOfCapture || result > kLastOfCapture);
     return result == 0;
   }
 
