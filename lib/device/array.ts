@@ -22,7 +22,7 @@ declare const elementType: unique symbol;
 
 /** From `share()`. It survives structured cloning, and `array(handle)` opens it in any thread of the process. */
 export interface ArrayHandle<T extends ElementType = ElementType> {
-  /** Names the allocation within this process. */
+  /** Names the array within this process. */
   readonly token: string;
   /** The element type's name, such as `'Float32Array'`. */
   readonly type: string;
@@ -96,9 +96,7 @@ export class DeviceArray<T extends ElementType = ElementType> {
       return;
     }
     this.#checkMatch('write()', checkAlive(source).type, source.length);
-    const distance = source.handle === handle ? Math.abs(source.byteOffset - byteOffset) : Infinity;
-    if (byteLength === 0 || distance === 0) return;
-    if (distance < byteLength) throw new RangeError('write() cannot copy between overlapping parts of one array.');
+    if (byteLength === 0) return;
     // Only a GPU can copy between itself and a CPU device.
     const stream = currentStream(this.home.kind === 'cpu' && source.home.kind === 'cuda' ? source.home : this.home);
     await addon().copy(stream.handle, handle, byteOffset, source.handle, source.byteOffset, byteLength, true);
@@ -140,7 +138,8 @@ export class DeviceArray<T extends ElementType = ElementType> {
       throw new TypeError("A chunk's array cannot be shared. Copy it into an array of your own with write().");
     remains.token ??= randomUUID();
     addon().share(this.handle, remains.token);
-    return { token: remains.token, type: this.type.name, byteOffset: this.byteOffset, length: this.length };
+    const part = { type: this.type.name, byteOffset: this.byteOffset, length: this.length };
+    return { token: tokenFor(remains.token, part), ...part };
   }
 
   /**
@@ -214,13 +213,19 @@ export function createArray<T extends ElementType>(
   return new DeviceArray(type, length, stream.device, handle, 0, storage, false);
 }
 
+// A token repeats the handle's other fields, so that a change to one of them shows.
+function tokenFor(allocation: string, { type, byteOffset, length }: Omit<ArrayHandle, 'token'>): string {
+  return `${allocation}/${type}/${byteOffset}/${length}`;
+}
+
 function open({ token, type: typeName, byteOffset, length }: ArrayHandle): DeviceArray {
+  const [allocation] = token.split('/', 1);
   const type = typeNamed(typeName);
   if (!type) throw new TypeError(`This handle is not from share(): its type is ${show(typeName)}.`);
   const start = checkInteger("A handle's byteOffset", byteOffset, 0);
   const end = start + checkInteger("A handle's length", length, 0) * type.BYTES_PER_ELEMENT;
   const storage = newStorage();
-  const opened = addon().openShare(token, storage);
+  const opened = addon().openShare(allocation, storage);
   if (!opened) {
     throw new PinringError(
       'DISPOSED',
@@ -230,6 +235,10 @@ function open({ token, type: typeName, byteOffset, length }: ArrayHandle): Devic
   if (end > opened.bytes || start % type.BYTES_PER_ELEMENT !== 0) {
     addon().release(opened.id);
     throw new RangeError('This handle is not from share(): it reaches outside its array.');
+  }
+  if (token !== tokenFor(allocation, { type: typeName, byteOffset, length })) {
+    addon().release(opened.id);
+    throw new TypeError('This handle is not from share(): it has been changed. Share a subarray() for part of an array.');
   }
   return new DeviceArray(type, length, findDevice(opened.device), adopt(storage, opened.id), start, storage, false);
 }

@@ -97,6 +97,12 @@ void enqueueZero(Stream& stream, Address to, std::size_t bytes) {
 }
 
 void copy(Stream& stream, const Place& to, const Place& from, std::size_t bytes) {
+  // Checked here, since two openings of one handle look like two arrays to JavaScript.
+  std::size_t distance = std::max(to.offset, from.offset) - std::min(to.offset, from.offset);
+  if (to.memory == from.memory && distance < bytes) {
+    if (distance == 0) return;
+    throw Error(code::kRange, "write() cannot copy between overlapping parts of one array.");
+  }
   auto target = reach(stream, to), source = reach(stream, from);
   Ordered(stream).use(to.memory, Access::kWrite).use(from.memory, Access::kRead).run([&] {
     if (target && source) return enqueueCopy(stream, *target, *source, bytes);
