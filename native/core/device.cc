@@ -42,6 +42,7 @@ Device& Device::open(Family family, int ordinal) {
   if (Device* device = findOpen(family, ordinal)) return *device;
   auto list = backendOf(family).devices();
   if (ordinal < 0 || ordinal >= static_cast<int>(list.size())) throw Error(code::kUnavailable, "No such device.");
+  startMonitor();
   auto* device = new Device(family, ordinal, list[ordinal]);
   hookExit();
   std::lock_guard lock(registry.mutex);

@@ -33,6 +33,7 @@ void adviseWholePages(std::uint8_t* start, std::size_t bytes, int advice) {
 }  // namespace
 
 std::shared_ptr<HostMemory> HostMemory::hold(void* host, std::size_t bytes) {
+  startMonitor();
   for (Backoff backoff;; backoff.pause()) {
     std::unique_lock lock(registry.mutex);
     auto memory = registry.overlapping(static_cast<std::uint8_t*>(host), bytes);

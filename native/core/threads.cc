@@ -133,13 +133,16 @@ void Backoff::pause() {
   }
 }
 
+void startMonitor() {
+  std::lock_guard lock(monitor.mutex);
+  if (monitor.running || isStopping()) return;
+  spawn("pinring monitor", runMonitor);
+  monitor.running = true;
+}
+
 void watch(std::function<bool()> step) {
   std::lock_guard lock(monitor.mutex);
   monitor.added.push_back(std::move(step));
-  if (!monitor.running && !isStopping()) {
-    spawn("pinring monitor", runMonitor);
-    monitor.running = true;
-  }
   monitor.changed.notify_one();
 }
 
