@@ -77,6 +77,7 @@ Address HostMemory::addressOn(Device& device) {
   auto& registered = registeredWith_[static_cast<int>(device.family)];
   if (!registered) {
     std::lock_guard lock(registering_);
+    if (unregistered_) throw Error(code::kDisposed, "Another thread has just unpinned this memory.");
     if (!registered) {
       Gate::Shut shut(device.gate);
       device.driver().registerHost(host, bytes);
@@ -131,6 +132,7 @@ void HostMemory::unregister(std::uint64_t epoch, bool discard) {
     leaving_ = true;
   }
   std::unique_lock registering(registering_);
+  unregistered_ = true;
   for (auto& registered : registeredWith_) {
     for (int attempt = 0; attempt < 2 && registered; attempt++) {
       try {

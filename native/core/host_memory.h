@@ -37,6 +37,7 @@ class HostMemory final : public Memory, public std::enable_shared_from_this<Host
   void unregister(std::uint64_t epoch, bool discard);
 
   std::mutex registering_;
+  bool unregistered_ = false;  // for good: nobody would undo a later registration
   std::atomic<Device*> registeredWith_[2] = {};
   // Under the registry's mutex.
   int holders_ = 0;

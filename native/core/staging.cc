@@ -18,8 +18,10 @@ Staging::Span Staging::lockPages(std::size_t bytes) {
   Gate::Shut shut(device_.gate);
   try {
     device_.driver().registerHost(host, bytes);
-  } catch (const Error&) {
-    munmap(host, bytes);
+  } catch (const Error& error) {
+    // An ended thread's freed buffer may still be registered here. These addresses stay taken while others are tried.
+    std::shared_ptr<void> unmap(host, [bytes](void* start) { munmap(start, bytes); });
+    if (error.cudaName() == "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED") return lockPages(bytes);
     throw;
   }
   return {static_cast<std::uint8_t*>(host), device_.driver().mapHost(host).value()};

@@ -66,7 +66,7 @@ Address Memory::allocate(int device, std::size_t bytes, StreamHandle stream) {
   const auto retired = retiredBytes_.find({device, stream});
   const std::uint64_t used = usedBytes_[device] - (retired == retiredBytes_.end() ? 0 : retired->second);
   const std::uint64_t available = deviceBytes_ - std::min(used, deviceBytes_);
-  const Address address = bytes <= available ? heap_.take(bytes) : 0;
+  const Address address = bytes <= available ? takeUnregistered(bytes) : 0;
   if (!address) {
     throw Error(code::kOutOfMemory,
                 "cpu:" + std::to_string(device) + " is out of memory: " + std::to_string(bytes) +
@@ -113,8 +113,7 @@ void Memory::release(Address address) {
 void Memory::registerHost(Address address, std::size_t bytes) {
   if (!address || bytes == 0 || address + bytes < address) throw invalid("An empty range cannot be page-locked.");
   const std::lock_guard lock(mutex_);
-  const auto next = ranges_.lower_bound(address);
-  if (find(address) != ranges_.end() || (next != ranges_.end() && next->first - address < bytes)) {
+  if (overlaps(address, bytes)) {
     throw Error(code::kDriver, "Part of this memory is already page-locked.",
                 "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED");
   }
@@ -146,6 +145,20 @@ void Memory::check(const char* what, Address address, std::size_t bytes, int dev
   if (device != kAnyDevice && owner != kAnyDevice && owner != device) {
     throw invalid(std::string(what) + " is on cpu:" + std::to_string(owner) + ", not on the stream's device.");
   }
+}
+
+// The system may hand out addresses whose earlier owner, an ended thread, is still registered there.
+Address Memory::takeUnregistered(std::size_t bytes) {
+  std::vector<Address> passedOver;
+  Address address = 0;
+  while ((address = heap_.take(bytes)) && overlaps(address, bytes)) passedOver.push_back(address);
+  for (const Address unused : passedOver) heap_.give(unused, bytes);
+  return address;
+}
+
+bool Memory::overlaps(Address address, std::size_t bytes) {
+  const auto next = ranges_.lower_bound(address);
+  return find(address) != ranges_.end() || (next != ranges_.end() && next->first - address < bytes);
 }
 
 Memory::Ranges::iterator Memory::find(Address address) {

@@ -51,6 +51,8 @@ class Memory {
   using Ranges = std::map<Address, Range>;
 
   Ranges::iterator find(Address);
+  bool overlaps(Address, std::size_t bytes);
+  Address takeUnregistered(std::size_t bytes);
   void unretire(Range&);
 
   const std::uint64_t deviceBytes_;
