@@ -82,6 +82,8 @@ Address HostMemory::addressOn(Device& device) {
       Gate::Shut shut(device.gate);
       device.driver().registerHost(host, bytes);
       registered = &device;
+      // A fork, as in child_process, would copy every locked page, or on an old kernel take it from under the device.
+      adviseWholePages(host, bytes, MADV_DONTFORK);
     }
   }
   if (auto address = device.driver().mapHost(host)) return *address;
@@ -146,13 +148,16 @@ void HostMemory::unregister(std::uint64_t epoch, bool discard) {
   registering.unlock();
   // Under the mutex, since orphan() is what lets the bytes be freed.
   std::lock_guard lock(registry.mutex);
+  if (!orphaned_) adviseWholePages(host, bytes, MADV_DOFORK);
   if (discard && !orphaned_) adviseWholePages(host, bytes, MADV_DONTNEED);
   registry.byStart.erase(host);
 }
 
 void HostMemory::orphan() {
   std::lock_guard lock(registry.mutex);
-  if (holders_ == 0) orphaned_ = true;
+  if (holders_ > 0) return;
+  orphaned_ = true;
+  adviseWholePages(host, bytes, MADV_DOFORK);
 }
 
 }  // namespace pinring
