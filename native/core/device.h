@@ -27,6 +27,7 @@ class Device {
   const int ordinal;
   const DeviceInfo info;
   Gate gate;
+  std::mutex loading;  // held while a kernel loads, which waits for the running ones
   Parking parking;
   StreamPool streams;
   Staging staging;

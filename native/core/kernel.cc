@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "core/device.h"
+#include "core/exit.h"
 
 namespace pinring {
 namespace {
@@ -18,7 +19,6 @@ struct Loaded {
   std::mutex mutex;
   std::map<std::tuple<Device*, std::string, std::vector<std::uint8_t>>, Function> functions;
   std::set<std::tuple<Device*, int, int, int, bool, bool, unsigned, Address, Address, Address>> products;
-  std::mutex loading;
 }& loaded = *new Loaded;
 
 Function loadOnce(Device& device, const std::vector<std::uint8_t>& image, const std::string& entry,
@@ -37,7 +37,7 @@ Function loadOnce(Device& device, const std::vector<std::uint8_t>& image, const 
     reservation = device.parking.tryReserve();
   }
   if (!reservation) reservation = device.parking.reserve("Loading a new kernel");
-  std::lock_guard one(loaded.loading);
+  std::lock_guard one(device.loading);
   if (auto function = find()) return *function;
   Gate::Shut shut(device.gate);
   Function function = device.driver().load(image, entry);
@@ -113,7 +113,10 @@ void enqueueMatmul(Stream& stream, const Matmul& it, const std::string& library)
   auto reservation = device.parking.reserve("The first matmul of a stream or of a shape");
   stream.defer(kEntries, [&stream, &device, it, library, kind, reservation](StreamHandle handle) {
     Gate::Shut shut(device.gate);
-    if (!stream.blas) stream.blas = device.driver().createBlas(library, handle);
+    if (!stream.blas) {
+      stream.blas = device.driver().createBlas(library, handle);
+      hookExit();
+    }
     device.driver().matmul(stream.blas, it);
     std::lock_guard remembering(loaded.mutex);
     if (loaded.products.size() == kMaxRemembered) loaded.products.clear();
