@@ -238,7 +238,9 @@ function open({ token, type: typeName, byteOffset, length }: ArrayHandle): Devic
   }
   if (token !== tokenFor(allocation, { type: typeName, byteOffset, length })) {
     addon().release(opened.id);
-    throw new TypeError('This handle is not from share(): it has been changed. Share a subarray() for part of an array.');
+    throw new TypeError(
+      'This handle is not from share(): it has been changed. Share a subarray() for part of an array.',
+    );
   }
   return new DeviceArray(type, length, findDevice(opened.device), adopt(storage, opened.id), start, storage, false);
 }
