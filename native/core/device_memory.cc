@@ -107,11 +107,14 @@ void DeviceMemory::awaitFrees(Device& device) {
            std::all_of(marks.begin(), marks.end(), [](auto& mark) { return mark->isSettled(); });
   };
   auto reservation = device.parking.tryReserve();
-  for (Backoff backoff; backoff.elapsed() < (reservation ? 2s : 50ms); backoff.pause()) {
-    if (!isDrained()) continue;
-    if (reservation) device.driver().trimMemory(0);
-    return;
-  }
+  bool drained = false;
+  for (Backoff backoff; !(drained = isDrained()) && backoff.elapsed() < (reservation ? 2s : 50ms);) backoff.pause();
+  // A stream whose helper holds a wait never drains, but has nothing in the driver for the trim to wait for.
+  auto isRunning = [&](Stream* stream) { return stream->handle() && !device.driver().isIdle(stream->handle()); };
+  auto streams = device.streams.inUse();
+  if (!reservation || (!drained && std::any_of(streams.begin(), streams.end(), isRunning))) return;
+  Gate::Shut shut(device.gate);
+  device.driver().trimMemory(0);
 }
 
 }  // namespace pinring
