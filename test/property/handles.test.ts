@@ -7,7 +7,7 @@ import { check, junk, outcomeOf } from './support.ts';
 const LENGTH = 32;
 const whole = array(Int32Array.from({ length: LENGTH }, (_, i) => i));
 const part = fc.tuple(fc.nat(LENGTH), fc.nat(LENGTH)).map((ends) => ends.sort((a, b) => a - b));
-const type = fc.constantFrom('Uint8Array', 'Int32Array', 'Float32Array', 'Float64Array', 'Array', 'DataView');
+const type = fc.constantFrom('Uint8Array', 'Int32Array', 'Float32Array', 'Float64Array', 'Array', 'Object');
 const expectRefused = async (handle) =>
   expect(['TypeError', 'RangeError', 'DISPOSED']).toContain(await outcomeOf(() => array(handle)));
 
