@@ -30,7 +30,8 @@ for await (const lease of pipe.run(200, { lease: true })) {
 }
 await pipe.close();
 await until(() => !isLocked(view));
-seen.others = { pinned: isLocked(pinned(Uint8Array, 99)), plain: isLocked(new Uint8Array(new SharedArrayBuffer(99))) };
+globalThis.kept = pinned(Uint8Array, 99); // unpinning it would wait for the spinning kernel below
+seen.others = { pinned: isLocked(globalThis.kept), plain: isLocked(new Uint8Array(new SharedArrayBuffer(99))) };
 
 // A release becomes due while both JavaScript threads are stuck, and its host function must still return.
 const words = new Int32Array(new SharedArrayBuffer(8));
