@@ -120,6 +120,25 @@ async function latency(report: Report): Promise<void> {
   }
 }
 
+async function demo(report: Report): Promise<void> {
+  type Demo = { aboveBoundPercent: number; bound: { leg: string; totalMs: number } };
+  for (const [fillMs, kernelMs] of [
+    [5, 1],
+    [1, 5],
+  ]) {
+    const flags = `--json --chunks 200 --rounds ${report.quick ? 1 : 3} --fill-ms ${fillMs} --kernel-ms ${kernelMs}`;
+    const { aboveBoundPercent, bound } = await report.run<Demo>(report.runtimes[0], './demo/main.ts', flags.split(' '));
+    report.add(`the longer leg: ${bound.leg}`, 0, [bound.totalMs], '', 'ms');
+    report.target(`% above the longer leg (${bound.leg})`, aboveBoundPercent, 'at most', 3);
+  }
+}
+
+async function streams(report: Report): Promise<void> {
+  const flags = report.quick ? ['--json', '--quick'] : ['--json'];
+  const figures = await report.run<Record<string, number>>(report.runtimes[0], './streams.ts', flags);
+  for (const [name, us] of Object.entries(figures)) if (name.endsWith('Us')) report.add(name.slice(0, -2), 0, [us]);
+}
+
 async function uneven(report: Report): Promise<void> {
   const [runtime] = report.runtimes;
   const [fastMs, bytes] = [0.05, 64 * KIB];
@@ -215,6 +234,8 @@ export const SECTIONS: Record<string, { about: string; run(report: Report): Prom
   small: { about: '4 KiB chunks, best options', run: small },
   defaults: { about: 'the defaults against other settings', run: defaults },
   latency: { about: 'application thread to the device and back', run: latency },
+  demo: { about: 'the demonstration over 200 chunks, either leg the longer', run: demo },
+  streams: { about: 'stream priorities, and batch() against single calls', run: streams },
   uneven: { about: 'two consumers, one 20x slower, unordered', run: uneven },
   handoff: { about: 'the hand-off alone, with no GPU', run: handOff },
   loop: { about: "the application's event loop at full load", run: eventLoop },
