@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/device.h"
+#include "core/words.h"
 
 namespace pinring {
 namespace {
@@ -116,7 +117,8 @@ bool Parking::rescue() noexcept {
     // Nothing tells which wait of a batch holds the stream, and one word may need several values: take them in turn.
     auto& words = parks.front().words;
     try {
-      satisfy(stream->device, words.front());
+      // Other threads may go on using the word, so it is left alone if the wait will end anyway.
+      if (isStopping() || !isSureToEnd(words.front())) satisfy(stream->device, words.front());
     } catch (const Error&) {
       // Tried again on the next turn; a fault settles the park.
     }

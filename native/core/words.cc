@@ -34,15 +34,6 @@ void issue(Stream& stream, StreamHandle handle, const std::vector<Word>& words) 
   logWrites(stream, handle, words);
 }
 
-bool isSureToEnd(const Word& wait) {
-  if (getenv("X_PARK")) return true;
-  auto write = wait.log->latest(wait.op.address);
-  if (write && write->epoch == wait.log->epoch && write->bytes == wait.op.bytes) {
-    if (!write->done || !write->done->isSettled()) return isSatisfied(wait.op, write->value);
-  }
-  return wait.host && isSatisfied(wait.op, loadHostWord(wait));
-}
-
 bool tryPark(Stream& stream, StreamHandle handle, const std::vector<Word>& words, const std::shared_ptr<Owner>& owner) {
   Parking::Park park{nullptr, {}, owner};
   std::copy_if(words.begin(), words.end(), std::back_inserter(park.words), [](auto& word) { return word.op.compare; });
@@ -110,6 +101,15 @@ void enqueueBatch(Stream& stream, std::vector<Word> words, const std::shared_ptr
 }
 
 }  // namespace
+
+bool isSureToEnd(const Word& wait) {
+  if (getenv("X_PARK")) return true;
+  auto write = wait.log->latest(wait.op.address);
+  if (write && write->epoch == wait.log->epoch && write->bytes == wait.op.bytes) {
+    if (!write->done || !write->done->isSettled()) return isSatisfied(wait.op, write->value);
+  }
+  return wait.host && isSatisfied(wait.op, loadHostWord(wait));
+}
 
 void enqueueWords(Stream& stream, const std::vector<Word>& words, const std::shared_ptr<Owner>& owner) {
   for (std::size_t at = 0; at < words.size(); at += kMaxWordOps) {
