@@ -195,8 +195,8 @@ std::optional<Lane::Timing> Lane::takeTiming() {
   if (!origin_->isDone()) return std::nullopt;
   // The driver's times are single precision, so the origin moves along.
   Driver& driver = compute_.device.driver();
-  originTime_ += std::chrono::duration_cast<Clock::duration>(
-      Milliseconds(driver.elapsedMs(origin_->event(), marks[2]->event())));
+  originTime_ +=
+      std::chrono::duration_cast<Clock::duration>(Milliseconds(driver.elapsedMs(origin_->event(), marks[2]->event())));
   origin_ = marks[2];
   Timing timing;
   for (std::size_t i = 0; i < marks.size(); i++) {

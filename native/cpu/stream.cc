@@ -25,14 +25,10 @@ bool holdsFor(const WordOp& wait) {
   const Word word = __atomic_load_n(reinterpret_cast<const Word*>(wait.address), __ATOMIC_ACQUIRE);
   const auto value = static_cast<Word>(wait.value);
   switch (*wait.compare) {
-    case Compare::kGeq:
-      return static_cast<std::make_signed_t<Word>>(word - value) >= 0;
-    case Compare::kEq:
-      return word == value;
-    case Compare::kAnd:
-      return (word & value) != 0;
-    case Compare::kNor:
-      return ~(word | value) != 0;
+    case Compare::kGeq: return static_cast<std::make_signed_t<Word>>(word - value) >= 0;
+    case Compare::kEq: return word == value;
+    case Compare::kAnd: return (word & value) != 0;
+    case Compare::kNor: return ~(word | value) != 0;
   }
   return false;
 }
