@@ -1,11 +1,10 @@
 // Page-locked host memory.
-import { readFileSync } from 'node:fs';
-import { freemem, totalmem } from 'node:os';
 import { isSharedArrayBuffer } from 'node:util/types';
 import { checkInteger, show } from '../check.ts';
 import { checkType, type ElementType, MAX_BUFFER_BYTES, type View, viewOn } from '../elements.ts';
 import { PinringError } from '../errors.ts';
 import { addon } from './addon.ts';
+import { hostRoomBytes } from './host-room.ts';
 import { currentScope, deviceOf } from './scope.ts';
 
 /** From {@link pin}. Disposing of it unlocks the memory, once queued work is done with it. */
@@ -15,21 +14,6 @@ export interface Pin extends Disposable {
 }
 
 const collected = new FinalizationRegistry<number>((handle) => addon().unpin(handle, false));
-
-function controlGroupRoom(): number {
-  const read = (name: string): string => readFileSync(`/sys/fs/cgroup/memory.${name}`, 'latin1');
-  try {
-    const cached = Number(/^file (\d+)/m.exec(read('stat'))?.[1] ?? 0);
-    return Number(read('max')) - Number(read('current')) + cached || Infinity;
-  } catch {
-    return Infinity;
-  }
-}
-
-/** How much more memory the process may touch. Past it, the kernel would kill the process rather than refuse. */
-export function hostRoomBytes(): number {
-  return Math.min(freemem(), controlGroupRoom(), process.constrainedMemory?.() || totalmem());
-}
 
 /** Refuses at once what cannot fit. `remedy` ends the message. */
 export function checkHostRoom(bytes: number, remedy: string): void {

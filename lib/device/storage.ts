@@ -35,8 +35,8 @@ export function adopt(storage: Storage, handle: number): number {
 
 let collectGarbage = (globalThis as { Bun?: { gc(synchronous: boolean): void } }).Bun?.gc;
 
-// The collector cannot see device memory, so it may be in no hurry.
-function reclaim(device: Device): void {
+/** Frees this thread's dropped arrays. The collector cannot see device memory, so it may be in no hurry. */
+export function reclaim(device: Device): void {
   if (!collectGarbage) {
     setFlagsFromString('--expose-gc');
     const gc: () => void = runInNewContext('gc');

@@ -1,6 +1,8 @@
 // A pipeline's workers: starts them, replaces dead producers, and stops them. For the application's thread.
 import { type Deferred, deferred, within } from '../clock.ts';
 import { addon } from '../device/addon.ts';
+import { findDevice } from '../device/devices.ts';
+import { reclaim } from '../device/storage.ts';
 import { hasCode, messageOf, PinringError } from '../errors.ts';
 import { MAX_OWNER } from '../ring/ring.ts';
 import { Member, type MemberEvents } from './member.ts';
@@ -192,6 +194,16 @@ export class Crew {
     else if (message?.type === 'ready') this.#becameReady(member);
     else if (message?.type === 'tookTask') member.tookTask = true;
     else if (message?.type === 'returned') this.#returned(member, message.value);
+    else if (message?.type === 'wantMemory') this.#startAgain(member);
+  }
+
+  #startAgain(member: Member): void {
+    try {
+      reclaim(findDevice(member.brief.device));
+      member.post(this.#start as Start);
+    } catch (error) {
+      this.#events.fail(error);
+    }
   }
 
   #becameReady(member: Member): void {

@@ -3,7 +3,7 @@ import { checkBoolean, checkFunction, checkOptions } from '../check.ts';
 import { type Deferred, deferred, now, within } from '../clock.ts';
 import { addon } from '../device/addon.ts';
 import { type Device, findDeviceLater, openDevice } from '../device/devices.ts';
-import { hostRoomBytes } from '../device/pinned.ts';
+import { hostRoomBytes } from '../device/host-room.ts';
 import { hasCode, messageOf, PinringError } from '../errors.ts';
 import { SlotWord } from '../ring/layout.ts';
 import { APPLICATION, Phase, Status } from '../ring/ring.ts';

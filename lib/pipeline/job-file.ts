@@ -1,9 +1,22 @@
 // Finds the file that a job's URL names.
 import { statSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { PinringError } from '../errors.ts';
 
 const isFile = (url: URL): boolean => statSync(url, { throwIfNoEntry: false })?.isFile() ?? false;
+
+type Bun = { resolveSync(name: string, folder: string): string };
+
+// Bun remembers a folder's files, and looks again for a missing one only if it was named by a relative path.
+function showToBun(url: URL): void {
+  const path = fileURLToPath(url);
+  try {
+    (globalThis as { Bun?: Bun }).Bun?.resolveSync(`./${basename(path)}`, dirname(path));
+  } catch {
+    // The import will say what is wrong.
+  }
+}
 
 /** A compiler or a bundler renames the job but not the URL in the source, so its output is looked for next. */
 export function findJobFile(url: URL): URL {
@@ -13,7 +26,10 @@ export function findJobFile(url: URL): URL {
     return renamed;
   });
   const found = [url, ...built].find(isFile);
-  if (found) return found;
+  if (found) {
+    showToBun(found);
+    return found;
+  }
   throw new PinringError(
     'JOB_LOAD_FAILED',
     `There is no job file ${fileURLToPath(url)}. Name it with new URL('./job.js', import.meta.url), ` +

@@ -39,3 +39,5 @@ export async function repeat(count, round) {
   await Promise.all(lanes);
   if (next < count) console.warn(`Time ran out after ${next} of ${count} rounds. PINRING_STRESS_SECONDS gives more.`);
 }
+
+export const INSPECTED = { env: { PINRING_INSPECT: '1' } };

@@ -45,6 +45,8 @@ export interface Span {
 
 export type FromWorker =
   | { type: 'loaded'; plan: Plan; hasProducer: boolean }
+  /** A consumer's slots did not fit on its device. It waits for another start. */
+  | { type: 'wantMemory' }
   | { type: 'ready' }
   /** Once, for a producer's first slot. */
   | { type: 'tookTask' }

@@ -21,7 +21,7 @@ function checkExports(job: JobModule): void {
 
 export class Session {
   readonly #seat: Seat;
-  readonly #started = deferred<Extract<ToWorker, { type: 'start' }>>();
+  #started = deferred<Extract<ToWorker, { type: 'start' }>>();
   readonly #loaded = deferred<JobModule>();
   readonly #stop = new AbortController();
   #stage: Extract<FromWorker, { type: 'failed' }>['stage'] = 'import';
@@ -72,10 +72,8 @@ export class Session {
       const plan = planLayout(typeof job.layout === 'function' ? await job.layout(params) : job.layout);
       seat.post({ type: 'loaded', plan, hasProducer: job.producer !== undefined });
     }
-    const { memory, settings } = await this.#started.promise;
-    if (this.#failed) return undefined;
-    const loop = makeLoop({ seat, memory, settings, fail: this.fail });
-    this.#loop = loop;
+    const loop = await this.#start(makeLoop, true);
+    if (!loop || this.#failed) return undefined;
     this.#stage = 'job';
     const { signal } = this.#stop;
     let value: unknown;
@@ -88,6 +86,22 @@ export class Session {
     }
     await loop.finish();
     return role === 'consumer' ? value : undefined;
+  }
+
+  // A consumer's slots may not fit only because of arrays that the application's thread has dropped.
+  async #start(makeLoop: MakeLoop, mayRetry: boolean): Promise<ReturnType<MakeLoop> | undefined> {
+    const { memory, settings } = await this.#started.promise;
+    if (this.#failed) return undefined;
+    try {
+      const loop = makeLoop({ seat: this.#seat, memory, settings, fail: this.fail });
+      this.#loop = loop;
+      return loop;
+    } catch (error) {
+      if (!mayRetry || !hasCode(error, 'OUT_OF_MEMORY')) throw error;
+      this.#started = deferred();
+      this.#seat.post({ type: 'wantMemory' });
+      return this.#start(makeLoop, false);
+    }
   }
 
   #postValue(value: unknown): void {

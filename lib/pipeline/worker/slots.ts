@@ -107,9 +107,10 @@ export class ProducerSlots implements Loop, Filler {
     while (!this.isOver()) {
       const slot = ring.claim(this.owner);
       if (slot === NONE) break;
-      headers.setNumber(slot, SlotNumber.claimedAt, now());
       headers.setWord(slot, SlotWord.producer, this.#seat.brief.index);
       const task = this.#taskOf(slot);
+      // Only now, since taskTimeoutMs must not count the wait for a busy application to send the task.
+      headers.setNumber(slot, SlotNumber.claimedAt, now());
       if (headers.word(slot, SlotWord.cancelled)) {
         publishSlot(this.board, slot, this.owner, Outcome.withdrawn);
         continue;

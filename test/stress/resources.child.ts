@@ -1,0 +1,97 @@
+// What a process holds and uses over time.
+import { readdirSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { array, pinned, pipeline, synchronize } from 'pinring';
+import { trendOf } from '../../bench/soak/ledger.ts';
+import { randomFrom, seed } from '../protocol/seed.ts';
+import { busy, checkReturnsTo, checkRun, collectGarbage, held, mortal, NOTHING, runCase } from './inside.ts';
+
+const ENDS = {
+  close: (pipe) => pipe.close(),
+  drop() {},
+  abort: (pipe) => Promise.allSettled([pipe.submit(1), pipe.abort()]),
+  dropInRun: (pipe) => pipe.run(1000).next(),
+  dropLeased: (pipe) => pipe.submit(1, { lease: true }),
+  dropClaimed: (pipe) => pipe.claim(),
+};
+
+async function useOne(words, slots, end) {
+  const pipe = await pipeline(busy, { producers: 1, slots, params: { words } });
+  await checkRun(pipe, 3);
+  await ENDS[end](pipe);
+}
+
+runCase({
+  // Tiny slots share pages, and get the addresses of those before them.
+  async churn(count, budgetMs) {
+    const random = randomFrom(seed);
+    const deadline = Date.now() + Number(budgetMs);
+    const others = Object.keys(ENDS).slice(1);
+    const [resident, threads] = [[], []];
+    await useOne(1, 1, 'close');
+    await checkReturnsTo(NOTHING);
+    const { files, leasedStreams } = held();
+    let closed = 0;
+    for (let round = 0; closed < Number(count) && Date.now() < deadline; round++) {
+      const use = (end) => useOne([1, 3, 1000, 1 << 18][random(4)], 1 + random(4), end);
+      await Promise.all([use('close'), use('close'), use(round < 5 || round % 2 ? others[round % 5] : 'close')]);
+      closed += round < 5 || round % 2 ? 2 : 3;
+      if (round % 5 < 4) continue;
+      await checkReturnsTo(NOTHING, collectGarbage);
+      resident.push(process.memoryUsage.rss());
+      threads.push(readdirSync('/proc/self/task').length);
+    }
+    await checkReturnsTo({ ...NOTHING, files, leasedStreams }, collectGarbage);
+    return { closed, resident: trendOf(resident, 32 << 20), threads: trendOf(threads, 4) };
+  },
+
+  // Nothing here turns the event loop or asks for a collection. Each array takes a fifth of the device.
+  async droppedArrays(bytes) {
+    for (let i = 0; i < 20; i++) array(Uint8Array, Number(bytes)).subarray(1, 9).fill(i);
+    // Nor may they keep a pipeline from opening, although its consumer allocates on another thread.
+    for (let i = 0; i < 3; i++) {
+      const kept = Array.from({ length: 4 }, () => array(Uint8Array, Number(bytes)));
+      await synchronize();
+      kept.length = 0;
+      await useOne(Number(bytes) / 8, 2, 'close');
+    }
+    for (let i = 0; i < 100; i++) pinned(Uint8Array, 1 + i);
+    await checkReturnsTo(NOTHING, collectGarbage);
+  },
+
+  // After the submit, nothing but its pending result holds the process.
+  async lateResult(release) {
+    const pipe = await pipeline(mortal, { producers: 1, release, params: { fillMs: [500] } });
+    const flags = pinned(Int32Array, 2);
+    const parked = await pipeline(busy, { producers: 1, release, params: { flags, at: 0, act: 'parked' } });
+    await checkRun(pipe, 1);
+    setTimeout(() => Atomics.store(flags, 1, 1), 500).unref();
+    await checkRun(parked, 1);
+    return { finished: true };
+  },
+
+  // The best of several seconds, since the runtimes compile and collect for a while after work.
+  async idle() {
+    const pipes = await Promise.all(
+      ['callback', 'poll'].map((release) => pipeline(busy, { producers: 2, release, taskTimeoutMs: 30_000 })),
+    );
+    for (const pipe of pipes) await checkRun(pipe, 200);
+    let share = 1;
+    for (let tries = 0; tries < 20 && share >= 0.01; tries++) {
+      const [before, start] = [process.cpuUsage(), performance.now()];
+      await sleep(1000);
+      const { user, system } = process.cpuUsage(before);
+      share = (user + system) / 1000 / (performance.now() - start);
+    }
+    for (const pipe of pipes) await checkRun(pipe, 10);
+    return { share };
+  },
+
+  async ring(words, slots) {
+    const options = { producers: 1, slots: Number(slots), params: { words: Number(words) } };
+    const { code, message } = await pipeline(busy, options).catch((error) => error);
+    const peakBytes = process.resourceUsage().maxRSS * 1024;
+    await useOne(16, 2, 'close');
+    return { code, message, peakBytes };
+  },
+});
