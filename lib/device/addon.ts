@@ -1,12 +1,12 @@
 // Loads the addon, once in each thread and only when it is needed.
 import { writeSync } from 'node:fs';
-import { isMainThread } from 'node:worker_threads';
+import { isMainThread, threadId } from 'node:worker_threads';
 import { type ErrorCode, PinringError } from '../errors.ts';
 import { addonDidNotLoad, findAddon } from './addon-file.ts';
 import { shared } from './context.ts';
 import type { Native } from './native.ts';
 
-const state = shared('addon', (): { native?: Native; path?: string } => ({}));
+const state = shared('addon', (): { native?: Native; path?: string; parentId?: number } => ({}));
 
 /** Where hot calls leave their numbers for the addon. Shared memory never moves. */
 export const scratch: Float64Array = shared('scratch', () => new Float64Array(new SharedArrayBuffer(256 << 10)));
@@ -26,7 +26,7 @@ function load(): Native {
     throw addonDidNotLoad(cause);
   }
   const native = module.exports;
-  native.attach(makeError, new Uint8Array(scratch.buffer));
+  native.attach(makeError, new Uint8Array(scratch.buffer), threadId, state.parentId);
   // process.exit() runs no clean-up hook, and waits for workers that may be waiting for a device.
   if (isMainThread) process.on('exit', (status) => native.exiting(Number(status) | 0));
   return native;
@@ -37,8 +37,9 @@ export function addon(): Native {
   return state.native;
 }
 
-/** Tells a worker which addon its parent uses. */
-export function setAddonPath(path: string): void {
+/** Tells a worker which thread started it, and which addon that uses. */
+export function setParent(parentId: number, path: string): void {
+  state.parentId = parentId;
   state.path = path;
 }
 

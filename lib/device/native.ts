@@ -40,7 +40,12 @@ interface LaneOptions {
 
 export interface Native {
   readonly path: string;
-  attach(makeError: (code: string, message: string, cudaName: string) => Error, scratch: Uint8Array): void;
+  attach(
+    makeError: (code: string, message: string, cudaName: string) => Error,
+    scratch: Uint8Array,
+    threadId: number,
+    parentId?: number,
+  ): void;
   exiting(status: number): void;
   isFirstTime(key: string): boolean;
 

@@ -1,6 +1,6 @@
 // The application's end of one producer or consumer: a worker thread, or a session on this thread.
 
-import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
+import { MessageChannel, type MessagePort, threadId, Worker } from 'node:worker_threads';
 import consumerSource from 'worker:consumer';
 import producerSource from 'worker:producer';
 import { type Deferred, deferred, turn } from '../clock.ts';
@@ -29,7 +29,7 @@ function startWorker(brief: Brief, events: MemberEvents): Thread {
   const worker = new Worker(brief.role === 'producer' ? producerSource : consumerSource, {
     eval: true,
     name: `pinring ${brief.role} ${brief.index}`,
-    workerData: { ...brief, taskPort: tasks?.port2 },
+    workerData: { ...brief, taskPort: tasks?.port2, parentId: threadId },
     transferList: tasks ? [tasks.port2] : [],
   });
   let cause: unknown;

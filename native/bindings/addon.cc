@@ -1,6 +1,8 @@
 // The addon's entry point, and the conversions of arguments. lib/device/addon.ts types every function.
 #include <dlfcn.h>
 
+#include <map>
+
 #include "bindings/thread.h"
 #include "core/exit.h"
 #include "inspect/bindings.h"
@@ -68,7 +70,23 @@ void define(Napi::Object exports, const char* name, Binding binding) {
 
 namespace {
 
+// By the runtime's thread id.
+struct Owners {
+  std::mutex mutex;
+  std::map<std::size_t, std::weak_ptr<Owner>> byId;
+}& owners = *new Owners;
+
+void introduce(Thread& thread, Napi::Value id, Napi::Value parentId) {
+  std::lock_guard lock(owners.mutex);
+  if (parentId.IsNumber()) thread.owner->follow(owners.byId[sizeOf(parentId)].lock());
+  for (auto it = owners.byId.begin(); it != owners.byId.end();) {
+    it = it->second.expired() ? owners.byId.erase(it) : std::next(it);
+  }
+  owners.byId[sizeOf(id)] = thread.owner;
+}
+
 Napi::Value attach(Thread& thread, Info info) {
+  introduce(thread, info[2], info[3]);
   Bytes scratch = bytesOf(info[1]);
   thread.makeError = Napi::Persistent(info[0].As<Napi::Function>());
   thread.scratchHolder = Napi::Persistent(info[1].As<Napi::Object>());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <shared_mutex>
 
@@ -9,7 +10,12 @@ namespace pinring {
 // Stands for one JavaScript thread in work that may outlive it. Any thread.
 class Owner {
  public:
-  bool isGone() const { return gone_; }
+  // Whether its waits on words are given up. A pipeline's workers go with the thread that opened it: Bun ends them
+  // only after that thread, which waits for their work.
+  bool isGone() const { return gone_ || (parent_ && parent_->isGone()); }
+
+  // Before any other thread knows of this one.
+  void follow(std::shared_ptr<const Owner> parent) { parent_ = std::move(parent); }
 
   // Runs `touch`, which uses that thread's pageable memory, unless the thread has ended and taken the memory along.
   template <class F>
@@ -29,6 +35,7 @@ class Owner {
  private:
   std::atomic<bool> gone_{false};
   std::shared_mutex mutex_;
+  std::shared_ptr<const Owner> parent_;
 };
 
 }  // namespace pinring

@@ -1,7 +1,7 @@
 // Runs a session as the whole of a worker thread.
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads';
 import { within } from '../../clock.ts';
-import { setAddonPath } from '../../device/addon.ts';
+import { setParent } from '../../device/addon.ts';
 import { setThreadDevice } from '../../device/scope.ts';
 import type { Brief, Seat } from './messages.ts';
 import { type MakeLoop, Session } from './session.ts';
@@ -30,7 +30,7 @@ export function serve(makeLoop: MakeLoop): void {
     return within(Promise.all(pending.map((stream) => new Promise((resolve) => stream.write('', resolve)))), 1000);
   };
 
-  setAddonPath(brief.addonPath);
+  setParent(workerData.parentId, brief.addonPath);
   setThreadDevice(brief.device);
   const session = new Session(seat);
   // The listener also keeps the thread alive, until the application ends it.
