@@ -1,6 +1,7 @@
 // Runs self-checking chunks through one pipeline while its producers die, and says whether anything went astray.
 import { spawnSync } from 'node:child_process';
-import { internals, type PinringError, pipeline } from 'pinring';
+import * as pinring from 'pinring';
+import { devices, type PinringError, pipeline } from 'pinring';
 import { commandLine, fail, integer, progress } from '../../examples/support/cli.ts';
 import { randomFrom } from '../../test/protocol/seed.ts';
 import { Ledger, trendOf } from './ledger.ts';
@@ -54,8 +55,8 @@ const random = randomFrom(seed);
 const orders = new Int32Array(new SharedArrayBuffer(8));
 const kinds = new Int32Array(new SharedArrayBuffer(4 * MAX_DEATHS));
 const victims = new Float64Array(new SharedArrayBuffer(8 * MAX_DEATHS));
-const inspector = internals.addon() as unknown as {
-  inspectReport(): { allocatedBytes: number; registeredBytes: number };
+type Inspector = { inspectReport(): { allocatedBytes: number; registeredBytes: number } };
+const inspector = (pinring as unknown as { internals: { addon(): Inspector } }).internals.addon();
 };
 
 // A producer that dies with no chunk in hand is a warning, and here that is intended.
@@ -162,7 +163,7 @@ const passed = Object.values(faults).every((n) => n === 0) && Object.values(memo
 const report = {
   passed,
   runtime: 'bun' in process.versions ? `Bun ${process.versions.bun}` : `Node ${process.versions.node}`,
-  device: internals.findDevice(pipe.devices[0]).name,
+  device: devices().find(({ id }) => id === pipe.devices[0])?.name,
   seed,
   seconds: Math.round(tookSeconds * 10) / 10,
   chunks: results,

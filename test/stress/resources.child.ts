@@ -12,7 +12,7 @@ const ENDS = {
   abort: (pipe) => Promise.allSettled([pipe.submit(1), pipe.abort()]),
   dropInRun: (pipe) => pipe.run(1000).next(),
   dropLeased: (pipe) => pipe.submit(1, { lease: true }),
-  dropClaimed: (pipe) => pipe.claim(),
+  dropDisposed: async (pipe) => (await pipe.claim())[Symbol.dispose](),
 };
 
 async function useOne(words, slots, end) {

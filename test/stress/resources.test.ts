@@ -60,8 +60,9 @@ describe('a ring that cannot fit is refused before it is touched, and a smaller 
       const command = [`ulimit ${flag} ${capBytes / 1024} && exec "$@"`, 'sh', process.execPath, ...args];
       return spawnSync('sh', ['-c', ...command], { env, encoding: 'utf8', timeout: 50_000 });
     };
-    const workers = `for (const _ of 'abc') new (require('node:worker_threads').Worker)('new SharedArrayBuffer(8)', { eval: true })`;
-    // Skipped where the runtime itself cannot live under the cap.
+    const typeScript = JSON.stringify(join(root, 'test/protocol/seed.ts'));
+    const workers = `for (const _ of 'abc') new (require('node:worker_threads').Worker)(${typeScript})`;
+    // Skipped where the runtime itself cannot live under the cap, as Node cannot when it strips types under -v.
     test.skipIf(capped('-e', workers).status !== 0)(`under ulimit ${flag}`, () => {
       const script = join(root, 'test/stress/resources.child.ts');
       const { status, stdout, stderr } = capped(script, 'ring', `${GiB / 8}`, `${capBytes / GiB}`);
