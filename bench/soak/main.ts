@@ -57,7 +57,6 @@ const kinds = new Int32Array(new SharedArrayBuffer(4 * MAX_DEATHS));
 const victims = new Float64Array(new SharedArrayBuffer(8 * MAX_DEATHS));
 type Inspector = { inspectReport(): { allocatedBytes: number; registeredBytes: number } };
 const inspector = (pinring as unknown as { internals: { addon(): Inspector } }).internals.addon();
-};
 
 // A producer that dies with no chunk in hand is a warning, and here that is intended.
 process.removeAllListeners('warning').on('warning', ({ message }) => {
