@@ -55,7 +55,7 @@ function timed([program, ...args]: string[], outputPath: string, env = process.e
   if (status !== 0 && status !== 1) fail(`${program} failed: ${error ?? stderr}`);
   return { seconds, status, stderr: String(stderr) };
 }
-const median = <T extends { seconds: number }>(run: () => T): T =>
+const medianRun = <T extends { seconds: number }>(run: () => T): T =>
   Array.from({ length: runs }, run).sort((a, b) => a.seconds - b.seconds)[runs >> 1];
 
 const text = values.from === undefined ? accessLog() : readFileSync(values.from);
@@ -71,8 +71,10 @@ const example = [process.execPath, main, '--json', ...positionals, '--'];
 timed([...example, 'x', '/dev/null'], ourPath); // fills the kernel cache
 for (const pattern of [values.rare, values.common]) {
   // The C locale is grep's quickest.
-  const theirs = median(() => timed(['grep', '-Fba', '--', pattern, log], theirPath, { ...process.env, LC_ALL: 'C' }));
-  const ours = median(() => timed([...example, pattern, log], ourPath));
+  const theirs = medianRun(() =>
+    timed(['grep', '-Fba', '--', pattern, log], theirPath, { ...process.env, LC_ALL: 'C' }),
+  );
+  const ours = medianRun(() => timed([...example, pattern, log], ourPath));
   if (ours.status !== theirs.status || spawnSync('cmp', ['-s', ourPath, theirPath]).status !== 0) {
     fail(`The outputs for '${pattern}' differ. ${ours.stderr}`);
   }

@@ -1,6 +1,7 @@
 // What a stream's priority does to a short kernel's latency, and what batch() saves over single calls.
 import { pathToFileURL } from 'node:url';
 import { array, devices, kernel, type Priority, Stream, synchronize } from 'pinring';
+import { median } from './median.ts';
 
 /** Medians. Latency is the device's time from just before the short kernel to just after it. */
 export interface StreamFigures {
@@ -31,10 +32,6 @@ const source = `__global__ void spin(long long cycles, uint32_t* blocks) {
   }
   if (threadIdx.x == 0) atomicAdd(blocks, 1u);
 }`;
-
-function median(values: number[]): number {
-  return values.toSorted((a, b) => a - b)[values.length >> 1];
-}
 
 function check(what: string, found: number, expected: number): void {
   if (found !== expected) throw new Error(`${what} is ${found}, not ${expected}.`);
@@ -108,7 +105,7 @@ async function measureWrites(rounds: number, batched: boolean) {
 }
 
 /** Measures on the current device. Throws if any result is wrong. */
-export async function measureStreams(quick: boolean): Promise<StreamFigures> {
+async function measureStreams(quick: boolean): Promise<StreamFigures> {
   const rounds = quick ? 3 : 21;
   const priority = await measurePriority(rounds);
   const single = await measureWrites(rounds, false);

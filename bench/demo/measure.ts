@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type DeviceId, type Pipeline, pipeline } from 'pinring';
 import { Bench } from 'tinybench';
+import { median } from '../median.ts';
 import { drawTimeline } from '../timeline.ts';
 import { outputLength, type Params, type Steps } from './demo.job.ts';
 import { matchReference, matchSerial, reference } from './gates.ts';
@@ -39,11 +40,6 @@ export interface Measured {
 const WARM_UP_CHUNKS = 8;
 const TIMELINE_CHUNKS = 8;
 const MAX_STEPS = 2 ** 31 - 1;
-
-function median(samples: number[]): number {
-  const sorted = samples.toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
-}
 
 function open(setup: Setup, trace?: string): Promise<Pipeline<Demo>> {
   const { job, params, producers, consumers, slots } = setup;

@@ -22,7 +22,7 @@ export interface Input extends Size {
   stop(): void;
 }
 
-export const isRaw = (path: string): boolean => /\.(rgba|raw)$/i.test(path);
+const isRaw = (path: string): boolean => /\.(rgba|raw)$/i.test(path);
 const RAW = ['-f', 'rawvideo', '-pix_fmt', 'rgba'];
 const MISSING = 'is not on the PATH. Install ffmpeg, or use files of raw frames (.rgba).';
 

@@ -3,6 +3,7 @@ import type { ElementType } from '../elements.ts';
 import { addon, scratch } from './addon.ts';
 import { DeviceArray } from './array.ts';
 import type { Device } from './devices.ts';
+import type { LaneOptions } from './native.ts';
 import type { StreamState } from './scope.ts';
 import { type Storage, withDeviceMemory } from './storage.ts';
 
@@ -48,16 +49,6 @@ export class Ranges {
     this.#length = 0;
     return length / 3;
   }
-}
-
-export interface LaneOptions {
-  /** Each slot's page-locked memory. */
-  input: Uint8Array[];
-  output: Uint8Array[];
-  poll: boolean;
-  copyStreams: boolean;
-  /** Called on this thread after the release that follows `arm()`. */
-  wake(): void;
 }
 
 export class Lane {

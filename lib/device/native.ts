@@ -30,11 +30,13 @@ interface NvrtcRequest {
 type Product = Record<'a' | 'b' | 'c' | 'aOffset' | 'bOffset' | 'cOffset' | 'm' | 'n' | 'k' | 'elementBytes', number> &
   Record<'transposeA' | 'transposeB', boolean>;
 
-interface LaneOptions {
+export interface LaneOptions {
+  /** Each slot's page-locked memory. */
   input: Uint8Array[];
   output: Uint8Array[];
   poll: boolean;
   copyStreams: boolean;
+  /** Called on this thread after the release that follows `arm()`. */
   wake(): void;
 }
 

@@ -1,4 +1,4 @@
-// The addon's entry point, and the conversions of arguments. lib/device/addon.ts types every function.
+// The addon's entry point, and the conversions of arguments. lib/device/native.ts types every function.
 #include <dlfcn.h>
 
 #include <map>

@@ -37,14 +37,6 @@ Napi::Value inspectFail(Thread&, Info info) {
   return {};
 }
 
-// Asks the driver itself, about the first byte and the last.
-Napi::Value inspectIsLocked(Thread& thread, Info info) {
-  Driver& driver = deviceOf(info[0]).driver();
-  Bytes view = bytesOf(info[1]);
-  bool locked = view.size > 0 && driver.mapHost(view.data) && driver.mapHost(view.data + view.size - 1);
-  return Napi::Boolean::New(thread.env, locked);
-}
-
 using Answers = std::map<std::string, std::string>;
 
 // Every call here would succeed on any other thread.
@@ -91,7 +83,6 @@ void defineInspect(Napi::Object exports) {
   if (!inspect::isOn()) return;
   define(exports, "inspectReport", inspectReport);
   define(exports, "inspectFail", inspectFail);
-  define(exports, "inspectIsLocked", inspectIsLocked);
   define(exports, "inspectCallFromHostFunction", inspectCallFromHostFunction);
 }
 

@@ -3,9 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { internals, pinned, pipeline } from 'pinring';
 import { checkEvens, evensJob } from './programs.ts';
 
-const { inspectCallFromHostFunction, inspectFail, inspectIsLocked, inspectReport } = internals.addon();
+const { inspectCallFromHostFunction, inspectFail, inspectReport, isPageLocked } = internals.addon();
 const device = internals.findDevice(process.env.PINRING_DEVICE || 'auto').number;
-const isLocked = (view) => inspectIsLocked(device, new Uint8Array(view.buffer, view.byteOffset, view.byteLength));
+const isLocked = (view) => isPageLocked(new Uint8Array(view.buffer, view.byteOffset, view.byteLength), device);
 const open = () => pipeline(evensJob, { params: { length: 10_000 }, producers: 1, slots: 4 });
 const until = async (condition) => {
   while (!condition()) await sleep(1);

@@ -27,7 +27,7 @@ async function runPipeline(release) {
 
 let add = null;
 
-export async function runArrays() {
+async function runArrays() {
   add ??= await kernel(
     `__global__ void add(const int* from, int* to, int n) {
       int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,7 +1,7 @@
 // Reads the declarations in PTX. The driver checks the rest when it loads the text.
 import type { Entry } from './types.ts';
 
-function bytesOf(declaration: string): number {
+function declaredBytes(declaration: string): number {
   const bits = /\.[busf](8|16|32|64|128)\b/.exec(declaration)?.[1];
   return (Number(bits ?? 64) / 8) * Number(/\[\s*(\d+)\s*\]/.exec(declaration)?.[1] ?? 1);
 }
@@ -14,7 +14,7 @@ export function readPtx(data: Buffer): { architecture: number; entries: Entry[] 
   if (text.split('{').length !== text.split('}').length) throw new Error('it is cut short');
   const entries = [...text.matchAll(/\.entry\s+([\w$]+)\s*(?:\(([^()]*)\))?[^{};()]*\{/g)].map(([, symbol, list]) => ({
     symbol,
-    parameterBytes: list?.trim() ? list.split(',').map(bytesOf) : [],
+    parameterBytes: list?.trim() ? list.split(',').map(declaredBytes) : [],
   }));
   return { architecture: Number(target[1]), entries };
 }
