@@ -5,6 +5,7 @@ import { findDevice } from '../device/devices.ts';
 import { reclaim } from '../device/storage.ts';
 import { hasCode, messageOf, PinringError } from '../errors.ts';
 import { MAX_OWNER } from '../ring/ring.ts';
+import { jobDidNotLoad } from './job-file.ts';
 import { Member, type MemberEvents } from './member.ts';
 import type { Checked } from './settings.ts';
 import { unpackError } from './wire.ts';
@@ -147,13 +148,7 @@ export class Crew {
   #explain({ name, brief }: Member, cause: unknown, stage: string): unknown {
     if (hasCode(cause, 'DEVICE_FAULT') || hasCode(cause, 'RING_CORRUPT')) return cause;
     if (this.#phase === 'opening' && (stage === 'setup' || hasCode(cause, 'WOULD_DEADLOCK'))) return cause;
-    if (stage === 'import') {
-      return new PinringError(
-        'JOB_LOAD_FAILED',
-        `The job ${brief.jobUrl.slice(0, 200)} did not load: ${messageOf(cause)}`,
-        { cause },
-      );
-    }
+    if (stage === 'import') return jobDidNotLoad(brief.jobUrl, cause);
     const code = brief.role === 'producer' ? 'PRODUCER_FAILED' : 'CONSUMER_FAILED';
     const { cudaError } = cause instanceof PinringError ? cause : { cudaError: undefined };
     return new PinringError(code, `${capitalised(name)} failed: ${messageOf(cause)}`, {

@@ -1,8 +1,8 @@
-// Finds the file that a job's URL names.
+// Finds the file that a job's URL names, and explains one that does not load.
 import { statSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { PinringError } from '../errors.ts';
+import { messageOf, PinringError } from '../errors.ts';
 
 const isFile = (url: URL): boolean => statSync(url, { throwIfNoEntry: false })?.isFile() ?? false;
 
@@ -35,4 +35,14 @@ export function findJobFile(url: URL): URL {
     `There is no job file ${fileURLToPath(url)}. Name it with new URL('./job.js', import.meta.url), ` +
       'and give it to a bundler as a second entry point.',
   );
+}
+
+/** `cause` is what importing the job threw in a worker. */
+export function jobDidNotLoad(url: string, cause: unknown): PinringError {
+  const remedy =
+    (cause as { code?: unknown } | undefined)?.code === 'ERR_UNKNOWN_FILE_EXTENSION'
+      ? '. Workers load TypeScript under Bun and Node 22.18 or later; under an earlier Node, compile the job first.'
+      : '';
+  const message = `The job ${url.slice(0, 200)} did not load: ${messageOf(cause)}${remedy}`;
+  return new PinringError('JOB_LOAD_FAILED', message, { cause });
 }

@@ -2,7 +2,7 @@
 import { checkInteger, checkOptions, isObject, show } from '../check.ts';
 import { checkType, type ElementType, MAX_BUFFER_BYTES, typeNamed } from '../elements.ts';
 
-export const MAX_FIELDS = 64;
+const MAX_FIELDS = 64;
 /** Every field starts at a multiple of this, on the host and on the device. */
 const FIELD_ALIGNMENT = 256;
 export const PAGE_BYTES = 4096;

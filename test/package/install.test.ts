@@ -8,6 +8,7 @@ import {
   emptyFolder,
   install,
   node,
+  node20,
   node24,
   quickBuild,
   root,
@@ -62,6 +63,13 @@ describe('one installation', () => {
       const flags = ['--chunks', '4', '--rounds', '1', '--fill-ms', '1', '--chunk-size', '64K'];
       expect((await run(project, [runtime, PINRING, 'demo', ...flags])).stdout).toMatch(/gate 2/i);
     });
+  });
+
+  test.skipIf(!node20)('Node 20 is told what to do with a job in TypeScript', async () => {
+    writeFiles(project, { 'typed.job.ts': 'export const layout: unknown = {};' });
+    const script =
+      "require('pinring').pipeline('typed.job.ts').catch((error) => console.log(error.code, error.message))";
+    expect((await run(project, [node20, '-e', script])).stdout).toMatch(/^JOB_LOAD_FAILED .*compile the job first/);
   });
 
   test('the command has help and a version, and refuses what it does not know', async () => {
