@@ -2,6 +2,7 @@
 import { execFile, spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { median as medianOf } from './median.ts';
 import { type PeerName, type PeerOptions, runPeer } from './peers/index.ts';
 import type { Probes } from './probes/main.ts';
 
@@ -100,7 +101,7 @@ export class Report {
   add(name: string, bytes: number, samples: number[], note = '', unit = 'us'): number {
     const sorted = samples.toSorted((a, b) => a - b);
     const [min, max] = [sorted[0], sorted[sorted.length - 1]];
-    const median = (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+    const median = medianOf(samples);
     this.rows.push({ section: this.section, name, bytes, unit, median, min, max, note });
     const spread = samples.length > 1 ? `(${digits(min)} to ${digits(max)})` : '';
     const figure = `${digits(median).padStart(7)} ${unit} ${spread}`;

@@ -52,6 +52,8 @@ async function fill(report: Report): Promise<void> {
     report,
     SIZES.map((bytes) => ({ work: { bytes, fill: true } })),
   );
+  const plain = LARGE.map((bytes) => ({ work: { bytes, fill: true, plainCopy: true }, label: 'plain set' }));
+  await measure(report, plain, { one: true });
   const [at1, at16] = [SIZES.indexOf(MIB), SIZES.indexOf(16 * MIB)];
   for (const [peer, goal] of [
     ['textbook', 2],

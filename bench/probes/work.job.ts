@@ -5,6 +5,8 @@ export interface Work {
   bytes: number;
   /** Fill each chunk by a memory copy. */
   fill?: boolean;
+  /** Make that copy with the runtime's own set(), rather than the slot's. */
+  plainCopy?: boolean;
   /** Copy as much back out. */
   both?: boolean;
   /** Send nothing to the device: the hand-off alone. */
@@ -25,13 +27,13 @@ export function pattern(length: number): Uint32Array {
   return words;
 }
 
-export async function producer(slots: Slots<typeof layout>, { bytes, fill, handOff }: Work): Promise<void> {
+export async function producer(slots: Slots<typeof layout>, { bytes, fill, plainCopy, handOff }: Work): Promise<void> {
   const source = pattern(bytes / 4);
   const last = source.length - 1;
   const nothing = { words: 0 };
   for await (const slot of slots) {
     const { words } = slot.input;
-    if (fill || words[1] === 0) words.set(source);
+    if (fill || words[1] === 0) (plainCopy ? words.subarray() : words).set(source);
     words[0] = slot.task;
     if (handOff) words[last] = slot.task;
     slot.publish(handOff ? nothing : undefined);

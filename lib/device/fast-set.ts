@@ -3,7 +3,7 @@ import { bytesOf, typeOfView, type View } from '../elements.ts';
 import { addon } from './addon.ts';
 
 /** Below this, the call into the addon costs more than it saves. */
-const MIN_BYTES = Number(process.env.X_MIN ?? 32 << 10);
+const MIN_BYTES = 32 << 10;
 
 function set(this: View, source: unknown, offset: unknown = 0): void {
   const type = typeOfView(source);

@@ -44,7 +44,7 @@ Napi::Value fillSlot(Thread&, Info info) {
   if (from.size > to.size) throw Error(code::kRange, "The source is longer than its target.");
 #ifdef __x86_64__
   bool apart = to.data + from.size <= from.data || from.data + from.size <= to.data;
-  if (apart && __builtin_cpu_supports("avx2") && !getenv("X_MEMCPY")) {
+  if (apart && __builtin_cpu_supports("avx2")) {
     copyPastCache(to.data, from.data, from.size);
     return {};
   }

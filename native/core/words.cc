@@ -103,7 +103,6 @@ void enqueueBatch(Stream& stream, std::vector<Word> words, const std::shared_ptr
 }  // namespace
 
 bool isSureToEnd(const Word& wait) {
-  if (getenv("X_PARK")) return true;
   auto write = wait.log->latest(wait.op.address);
   if (write && write->epoch == wait.log->epoch && write->bytes == wait.op.bytes) {
     if (!write->done || !write->done->isSettled()) return isSatisfied(wait.op, write->value);

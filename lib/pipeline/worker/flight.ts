@@ -15,7 +15,7 @@ import { LegTimer } from './legs.ts';
 import type { LoopContext } from './messages.ts';
 
 /** Chunks that are ready together share their copies and their release, up to about this much of the device's time. */
-const BATCH_MS = Number(process.env.X_BATCH ?? 0.5);
+const BATCH_MS = 0.5;
 const MAX_BATCH = 64;
 /** Below this, changing streams costs more than overlap could gain. */
 const SMALL_BYTES = 64 << 10;
