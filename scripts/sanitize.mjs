@@ -32,7 +32,9 @@ const SANITIZERS = {
 // Node itself made every access in it, which shows in the first frame that is no system library's.
 function isOurs(report) {
   if (!report.includes('WARNING: ThreadSanitizer')) return true;
-  const stacks = report.split('\n\n').filter((stack) => !/^ {2}(Location|Thread T\d+ |Mutex M\d+ \()/.test(stack));
+  const stacks = report
+    .split('\n\n')
+    .filter((stack) => !/^ {2}(Location|As if synchronized|Thread T\d+ |Mutex M\d+ \()/.test(stack));
   const isCaller = (line) => /^ +#\d/.test(line) && !/\(lib(tsan|stdc\+\+|c|pthread)\.so/.test(line);
   return stacks.some((stack) => stack.split('\n').find(isCaller)?.includes('(pinring.node+'));
 }
