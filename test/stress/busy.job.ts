@@ -35,7 +35,9 @@ export async function consumer(chunks, { flags } = {}) {
   const step = await kernel(source, 'step');
   for await (const { input, output, meta } of chunks) {
     const { length } = input.words;
-    step({ threads: length }, input.words, length, output.words, ACTS.indexOf(meta) + 1, flags ?? output.words);
+    const act = ACTS.indexOf(meta) + 1;
+    // Only that launch gets the flags: sharing them would order every consumer's kernels behind the stuck one.
+    step({ threads: length }, input.words, length, output.words, act, act ? (flags ?? output.words) : null);
     if (meta === 'parked') {
       Stream.current.writeValue(flags, 1);
       Stream.current.waitValue(flags.subarray(1), 1);
