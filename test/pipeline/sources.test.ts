@@ -10,6 +10,7 @@ test.each([true, false])('a run lasts until every producer has returned, with or
   const results = await collect(pipe.run());
   for (const producer of [0, 1]) {
     const own = results.map(({ meta }) => meta).filter(([index]) => index === producer);
+    if (!ordered) own.sort((a, b) => a[1] - b[1]);
     expect(own).toEqual(upTo(50).map((n) => [producer, n, 'no task']));
   }
   expect([results[0].task, results[0].output]).toEqual([undefined, {}]);
