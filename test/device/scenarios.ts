@@ -132,11 +132,12 @@ const scenarios = {
   },
 
   async fault() {
-    const crash = await kernel('__global__ void crash(int* x) { *x = 1; }', 'crash');
+    const crash = await kernel('__global__ void crash(int* x, int* values) { *x = *values = 1; }', 'crash');
     const values = array(Int32Array, 4);
     const open = pinned(Uint32Array, 1);
     Stream.current.waitValue(open, 1);
-    crash({ threads: 1 }, null);
+    // It takes the array, or the other task's read could rightly end before the fault.
+    crash({ threads: 1 }, null, values);
     const pending = [values.read(), synchronize(), task(() => values.read())].map((promise) => outcome(() => promise));
     Atomics.store(open, 0, 1);
     const outcomes = await Promise.all(pending);
