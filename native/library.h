@@ -1,6 +1,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <string>
 
@@ -24,6 +25,12 @@ class Library {
   template <class F>
   void bind(F*& function, const char* name) const {
     if (!tryBind(function, name)) throw Error(code::kUnavailable, path_ + " has no " + name + ". Upgrade it.");
+  }
+
+  const link_map& linkMap() const {
+    link_map* map = nullptr;
+    if (dlinfo(handle_, RTLD_DI_LINKMAP, &map) != 0) throw Error(code::kUnavailable, dlerror());
+    return *map;
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "cuda/signals.h"
 #include "error.h"
 #include "library.h"
 
@@ -29,6 +30,7 @@ struct Api {
     for (std::size_t i = 0; i + 1 < libraries.size(); i++) Library{libraries[i]};
     path = libraries.back();
     const Library library(path);
+    keepFromSignals(library);
     library.bind(version, "nvrtcVersion");
     library.bind(errorString, "nvrtcGetErrorString");
     library.bind(architectureCount, "nvrtcGetNumSupportedArchs");

@@ -97,6 +97,8 @@ export async function compileForGpu(unit: Unit, architecture: number): Promise<C
     options: [
       `-arch=${target}`,
       ...(given('std') ? [] : ['-std=c++17']),
+      // Or it lifts the whole process's limit meanwhile, which children inherit and this thread cannot use.
+      ...(given('modify-stack-limit') ? [] : ['-modify-stack-limit=false']),
       ...(fmad ? [] : ['--fmad=false']),
       ...[...includePaths, ...findCudaHeaders(path)].map((folder) => `-I${folder}`),
       ...nvrtcOptions,
