@@ -1,5 +1,5 @@
 // What a process holds and uses over time.
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { array, pinned, pipeline, synchronize } from 'pinring';
 import { trendOf } from '../../bench/soak/ledger.ts';
@@ -19,6 +19,34 @@ async function useOne(words, slots, end) {
   const pipe = await pipeline(busy, { producers: 1, slots, params: { words } });
   await checkRun(pipe, 3);
   await ENDS[end](pipe);
+}
+
+/** Each thread's processor time so far, in clock ticks. */
+function ticksByThread() {
+  const entries = readdirSync('/proc/self/task').flatMap((id) => {
+    try {
+      const [, thread, rest] = /^(.*\)) (.*)/.exec(readFileSync(`/proc/self/task/${id}/stat`, 'utf8'));
+      const [user, system] = rest.split(' ').slice(11).map(Number);
+      return [[thread, user + system]];
+    } catch {
+      return []; // it has just ended
+    }
+  });
+  return new Map(entries);
+}
+
+// The best of several seconds, since the runtimes compile and collect for a while after work.
+async function idleUse(seconds) {
+  let best = { share: Infinity };
+  for (let tries = 0; tries < seconds && best.share >= 0.01; tries++) {
+    const [ticks, before, start] = [ticksByThread(), process.cpuUsage(), performance.now()];
+    await sleep(1000);
+    const { user, system } = process.cpuUsage(before);
+    const share = (user + system) / 1000 / (performance.now() - start);
+    const used = [...ticksByThread()].map(([thread, count]) => [thread, count - (ticks.get(thread) ?? 0)]);
+    if (share < best.share) best = { share, ticks: Object.fromEntries(used.filter(([, count]) => count > 0)) };
+  }
+  return best;
 }
 
 runCase({
@@ -70,21 +98,17 @@ runCase({
     return { finished: true };
   },
 
-  // The best of several seconds, since the runtimes compile and collect for a while after work.
+  // The open device alone tells the driver's use from the pipelines'.
   async idle() {
+    await synchronize();
+    const deviceAlone = await idleUse(3);
     const pipes = await Promise.all(
       ['callback', 'poll'].map((release) => pipeline(busy, { producers: 2, release, taskTimeoutMs: 30_000 })),
     );
     for (const pipe of pipes) await checkRun(pipe, 200);
-    let share = 1;
-    for (let tries = 0; tries < 20 && share >= 0.01; tries++) {
-      const [before, start] = [process.cpuUsage(), performance.now()];
-      await sleep(1000);
-      const { user, system } = process.cpuUsage(before);
-      share = (user + system) / 1000 / (performance.now() - start);
-    }
+    const use = await idleUse(20);
     for (const pipe of pipes) await checkRun(pipe, 10);
-    return { share };
+    return { ...use, deviceAlone };
   },
 
   async ring(words, slots) {

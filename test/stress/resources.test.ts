@@ -35,7 +35,8 @@ test('a lone result that comes 500 ms later, from a producer or the device, keep
 });
 
 test('idle pipelines use under 1% of a core', async () => {
-  expect((await reportOf('resources', ['idle'])).share).toBeLessThan(0.01);
+  const report = await reportOf('resources', ['idle']);
+  expect(report.share, JSON.stringify(report)).toBeLessThan(0.01);
 });
 
 describe('a ring that cannot fit is refused before it is touched, and a smaller one then opens', () => {
