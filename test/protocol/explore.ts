@@ -8,6 +8,9 @@ import { Holds, News, threadsFor, VICTIM } from './threads.ts';
 const Ear = { deaf: 0, watching: 1, waiting: 2 };
 const Victim = { alive: 0, condemned: 1, dead: 2, buried: 3 };
 const DIE = -1;
+const [LOW, HIGH] = [0x2545f491, 0x61c88647];
+
+const isSleep = (kind) => kind === 'woken' || kind === 'news';
 
 function mix(cell, value, salt) {
   let hash = Math.imul(value ^ salt, 0x9e3779b1);
@@ -27,8 +30,10 @@ class World {
     this.threads = threadsFor(ring, scene);
     this.slots = ring.consumers * ring.slots;
     this.fault = scene.fault;
+    this.polls = scene.polls;
+    this.kinds = this.threads.map((machine) => this.threads.indexOf(machine));
     let size = ring.words.length;
-    for (const part of ['place', 'ear', 'bell', 'user', 'holds', 'chunk', 'victim', 'spent']) this[part] = size += 8;
+    for (const part of ['user', 'holds', 'chunk', 'victim', 'spent', 'place', 'ear', 'bell']) this[part] = size += 8;
     this.cells = new Int32Array(size + 8);
     const lanes = Array.from({ length: ring.consumers }, (_, consumer) => ring.at.lane(consumer));
     const counters = lanes.flatMap((lane) => [lane + LaneWord.assigned, lane + LaneWord.finished]);
@@ -47,8 +52,20 @@ class World {
     if (old === value) return;
     this.trail.push(cell, old);
     this.cells[cell] = value;
-    this.low ^= mix(cell, old, 0x2545f491) ^ mix(cell, value, 0x2545f491);
-    this.high ^= mix(cell, old, 0x61c88647) ^ mix(cell, value, 0x61c88647);
+    if (cell >= this.place) return;
+    this.low ^= mix(cell, old, LOW) ^ mix(cell, value, LOW);
+    this.high ^= mix(cell, old, HIGH) ^ mix(cell, value, HIGH);
+  }
+
+  /** The hash of the whole state. It is a sum over the threads, so twins that swap places make no new state. */
+  hash(salt, ofWords) {
+    const { cells, kinds } = this;
+    let sum = ofWords;
+    for (let thread = 0; thread < kinds.length; thread++) {
+      const listening = (cells[this.bell + thread] * 3 + cells[this.ear + thread]) * 8 + kinds[thread];
+      sum = (sum + mix(listening, cells[this.place + thread], salt)) | 0;
+    }
+    return sum;
   }
 
   undo(length, low, high) {
@@ -69,10 +86,11 @@ class World {
     const { cells, fault } = this;
     const [victim, moves] = [cells[this.victim], []];
     let asleep = false;
+    const isStuck = this.polls && this.#pollsFindNothing();
     for (let thread = 0; thread < this.threads.length; thread++) {
       const { kind } = this.placeOf(thread);
-      if (kind === 'end' || (kind === 'hired' && victim !== Victim.buried)) continue;
-      if ((kind === 'woken' || kind === 'news') && cells[this.ear + thread] === Ear.waiting) asleep = true;
+      if (!this.#isLive(kind)) continue;
+      if (isStuck || (isSleep(kind) && cells[this.ear + thread] === Ear.waiting)) asleep = true;
       else moves.push(thread, News.rung);
     }
     const isIdle = this.placeOf(0).kind === 'news';
@@ -84,6 +102,29 @@ class World {
     if (fault === 'condemn' && victim === Victim.alive && isIdle) moves.push(0, News.condemn);
     if ((fault === 'withdraw' || fault === 'abort') && isIdle && !cells[this.spent]) moves.push(0, News[fault]);
     return moves;
+  }
+
+  #isLive(kind) {
+    return kind !== 'end' && (kind !== 'hired' || this.cells[this.victim] === Victim.buried);
+  }
+
+  /** Whether every thread is between two polls, and would come back from the next with nothing changed. */
+  #pollsFindNothing() {
+    for (let thread = 0; thread < this.threads.length; thread++) {
+      const { kind } = this.placeOf(thread);
+      if (this.#isLive(kind) && !isSleep(kind)) return false;
+    }
+    const [{ low, high }, { length }] = [this, this.trail];
+    return this.threads.every((_, thread) => {
+      const start = this.placeOf(thread);
+      if (!this.#isLive(start.kind)) return true;
+      const isSame = () => this.low === low && this.high === high;
+      do this.move(thread, News.rung);
+      while (isSame() && !isSleep(this.placeOf(thread).kind) && this.#isLive(this.placeOf(thread).kind));
+      const foundNothing = isSame() && this.placeOf(thread) === start;
+      this.undo(length, low, high);
+      return foundNothing;
+    });
   }
 
   move(thread, choice) {
@@ -104,6 +145,12 @@ class World {
 
   /** Whether no other thread can affect this operation or see it, so that it needs no turn of its own. */
   #isUnseen(thread, { kind, at }) {
+    if (this.polls) {
+      // A thread that sees the end does nothing more, so it may as well look early.
+      if (kind === 'load' && at === Word.status) return true;
+      if (kind === 'watch' || kind === 'notify' || (kind === 'add' && this.bells.has(at))) return true;
+      if (kind === 'woken') return false;
+    }
     if (kind === 'load') return this.writers.get(at) === thread;
     if (kind === 'wait' || kind === 'woken') return this.cells[this.ear + thread] === Ear.deaf;
     if (kind === 'notify') return at === Word.tail; // nobody sleeps on it here
@@ -150,7 +197,7 @@ class World {
         if (a !== 0 && this.bells.has(at)) throw new Violation('a bell does not wake all its sleepers');
         return this.#tell(at, Ear.waiting, Ear.deaf);
       case 'watch':
-        return this.#listen(thread, Ear.watching, at);
+        return this.polls ? undefined : this.#listen(thread, Ear.watching, at);
       case 'wait':
         return cells[this.ear + thread] === Ear.watching
           ? this.#listen(thread, Ear.waiting, at)
@@ -168,7 +215,7 @@ class World {
       case 'enter':
         if (cells[this.user + at]) throw new Violation('a slot has two users');
         if (a !== Holds.any && cells[this.holds + at] !== a) throw new Violation('a slot holds the wrong thing');
-        if (kind === 'enter') this.set(this.user + at, thread + 1);
+        if (kind === 'enter') this.set(this.user + at, this.kinds[thread] + 1);
         return this.set(this.holds + at, b);
       case 'leave':
         if (a === Holds.task) this.set(this.chunk + at, b);
@@ -203,6 +250,8 @@ function hashSet(capacity) {
  * Visits the scene's states, up to `maxStates`. With `walks`, it follows that many random schedules to their ends.
  * A scene has `producers`, `consumers`, `slots` (for each consumer) and `chunks`, and may have `ordered`, `start` (of
  * every counter), `kept` (a chunk that the application fills), `fault` and `replace` (the victim, after its exit).
+ * With `polls`, sleepers wake whenever they like. That allows every schedule that bells do, in far fewer states, and
+ * still finds a chunk that is lost, though not a lost wake-up.
  */
 export function explore(Ring, scene, { maxStates = 1, walks = 0, seed = 1 }) {
   const world = new World(Ring, { ordered: true, start: 0, ...scene });
@@ -210,16 +259,27 @@ export function explore(Ring, scene, { maxStates = 1, walks = 0, seed = 1 }) {
   const { low, high } = world;
   let states = 0;
 
+  // Polling makes paths too long for recursion.
   function visit() {
-    const moves = world.moves();
-    const { low, high } = world;
-    const { length } = world.trail;
-    for (let i = 0; i < moves.length && states < maxStates; i += 2) {
-      path.push(moves[i], moves[i + 1]);
-      world.move(moves[i], moves[i + 1]);
-      if (addIfNew(world.low, world.high) && ++states) visit();
-      world.undo(length, low, high);
-      path.length -= 2;
+    const here = () => ({
+      moves: world.moves(),
+      next: 0,
+      length: world.trail.length,
+      low: world.low,
+      high: world.high,
+    });
+    for (const stack = [here()]; stack.length > 0 && states < maxStates; ) {
+      const top = stack[stack.length - 1];
+      if (top.next === top.moves.length) {
+        stack.pop();
+        continue;
+      }
+      world.undo(top.length, top.low, top.high);
+      path.length = 2 * (stack.length - 1);
+      const [thread, choice] = [top.moves[top.next++], top.moves[top.next++]];
+      path.push(thread, choice);
+      world.move(thread, choice);
+      if (addIfNew(world.hash(LOW, world.low), world.hash(HIGH, world.high)) && ++states) stack.push(here());
     }
   }
 

@@ -6,7 +6,7 @@ import { root, scratchFolder } from '../support/index.ts';
 import { explore } from './explore.ts';
 import { isStress, seed } from './seed.ts';
 
-const TIMEOUT_MS = isStress ? 900_000 : 120_000;
+const TIMEOUT_MS = isStress ? 1_800_000 : 120_000;
 /** Each counter passes 2^31 or 2^32 after one chunk, and the offer's number in a state word wraps with it. */
 const [SIGNED_WRAP, UNSIGNED_WRAP] = [2 ** 31 - 1, -1];
 
@@ -31,23 +31,32 @@ const QUICK = [
   scene(1, 1, 1, 2, { fault: 'condemn', replace: true }),
   scene(1, 1, 2, 2, { fault: 'withdraw' }),
   scene(1, 1, 2, 2, { fault: 'abort' }),
+  scene(3, 1, 2, 2, { polls: true }),
+  scene(2, 2, 1, 2, { polls: true, fault: 'death' }),
 ];
 const LONG = [
   scene(1, 2, 2, 4),
   scene(2, 1, 2, 3),
   scene(2, 1, 2, 2, { ordered: false }),
-  scene(3, 1, 1, 1),
+  scene(2, 2, 1, 2),
+  scene(3, 1, 2, 2),
   scene(2, 1, 2, 2, { fault: 'death' }),
   scene(2, 1, 1, 2, { fault: 'condemn' }),
   scene(2, 1, 2, 2, { fault: 'withdraw', ordered: false }),
   scene(2, 1, 2, 2, { fault: 'abort' }),
+  scene(3, 1, 3, 4, { polls: true }),
+  scene(3, 1, 3, 3, { polls: true, ordered: false }),
+  scene(3, 2, 1, 3, { polls: true }),
+  scene(3, 2, 3, 3, { polls: true, fault: 'abort', maxStates: 50e6 }),
+  scene(3, 2, 3, 3, { polls: true, fault: 'death', maxStates: 200e6 }),
 ];
 
 describe('every interleaving keeps the invariants', () => {
   test.each(named(isStress ? [...QUICK, ...LONG] : QUICK))(
     '%s',
     (name, it) => {
-      const { states, exhausted, violation, schedule } = explore(Ring, it, { maxStates: isStress ? 25e6 : 1.5e6 });
+      const { maxStates = isStress ? 25e6 : 1.5e6 } = it;
+      const { states, exhausted, violation, schedule } = explore(Ring, it, { maxStates });
       if (isStress) console.log(`${name}: ${states} states`);
       expect(violation, schedule).toBeUndefined();
       expect(exhausted).toBe(true);
@@ -139,6 +148,7 @@ describe('a fault planted in ring.ts is caught', () => {
       put: '$2 $1',
       scene: scene(1, 1, 1, 1),
       caught: SLEEPS,
+      needsBells: true,
     },
     {
       fault: 'consumers are not woken after a death',
@@ -146,6 +156,7 @@ describe('a fault planted in ring.ts is caught', () => {
       put: 'if (this.read(Word.status) !== Status.open) $&',
       scene: death,
       caught: SLEEPS,
+      needsBells: true,
     },
     {
       fault: 'finish() counts a slot before it is done',
@@ -156,11 +167,14 @@ describe('a fault planted in ring.ts is caught', () => {
     },
   ];
 
-  test.each(cases.map((it, i) => [it.fault, it, i]))('%s', async (_, { find, put, scene, caught }, i) => {
+  test.each(cases.map((it, i) => [it.fault, it, i]))('%s', async (_, { find, put, scene, caught, needsBells }, i) => {
     expect(source, 'ring.ts has changed, so plant this fault anew').toMatch(find);
     const path = join(folder.path, `ring-${i}.ts`);
     writeFileSync(path, source.replace(find, put));
     const planted = await import(path);
-    expect(explore(planted.Ring, scene, { maxStates: 1.5e6 }).violation ?? 'nothing').toMatch(caught);
+    for (const polls of needsBells ? [false] : [false, true]) {
+      const { violation = 'nothing' } = explore(planted.Ring, { ...scene, polls }, { maxStates: 1.5e6 });
+      expect(violation, `polls: ${polls}`).toMatch(caught);
+    }
   });
 });

@@ -9,6 +9,8 @@ export const Holds = { any: -1, task: 1, half: 2, input: 3, output: 4 };
 export const News = { rung: 0, exit: 1, condemn: 2, withdraw: 3, abort: 4 };
 /** The producer that may die. They are all alike. */
 export const VICTIM = 1;
+/** The owner number of every other producer. The ring only ever compares it with the victim's or with itself. */
+const OTHER = 2;
 
 function fillAndPublish(ring, slot, owner) {
   perform('enter', slot, Holds.task, Holds.half);
@@ -169,12 +171,15 @@ function application(ring, { chunks, ordered, start, kept = -1 }) {
   });
 }
 
-/** The application is thread 0, and a producer's thread is its owner number. */
+/** The application is thread 0, and the producers follow. Those that nothing tells apart share one machine. */
 export function threadsFor(ring, scene) {
-  const producers = scene.producers + (scene.replace ? 1 : 0);
+  const twin = producer(ring, OTHER, false);
+  const hasVictim = scene.fault === 'death' || scene.fault === 'condemn';
   return [
     application(ring, scene),
-    ...Array.from({ length: producers }, (_, i) => producer(ring, i + 1, i === scene.producers)),
+    hasVictim ? producer(ring, VICTIM, false) : twin,
+    ...new Array(scene.producers - 1).fill(twin),
+    ...(scene.replace ? [producer(ring, OTHER, true)] : []),
     ...Array.from({ length: ring.consumers }, (_, i) => consumer(ring, i, scene)),
   ];
 }
