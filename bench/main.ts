@@ -9,7 +9,7 @@ import { SECTIONS } from './sections.ts';
 
 const { values, positionals } = commandLine(
   `
-Usage: npm run bench -- [SECTION...] [--quick] [--json] [--runtime bun|node] [--chart FILE.svg]
+Usage: npm run bench -- [SECTION...] [--quick] [--seconds S] [--json] [--runtime bun|node] [--chart FILE.svg]
 
 Measures pinring beside its peers, checks every result, and says which targets are met.
 With no section, all of them:
@@ -19,14 +19,24 @@ ${Object.entries(SECTIONS)
   .join('\n')}
 
   --quick     fewer and shorter samples
+  --seconds   the length of each sample, for pinring and its peers; the warm-up grows with it (default 0.1)
   --json      everything as JSON on standard output; the table goes to standard error
   --runtime   only this runtime (default: Bun, and Node if it is 22.18 or later)
   --chart     draws the sections 'in' and 'fill'`,
-  { quick: { type: 'boolean' }, json: { type: 'boolean' }, runtime: { type: 'string' }, chart: { type: 'string' } },
+  {
+    quick: { type: 'boolean' },
+    seconds: { type: 'string' },
+    json: { type: 'boolean' },
+    runtime: { type: 'string' },
+    chart: { type: 'string' },
+  },
 );
 
 const unknown = positionals.find((name) => !Object.hasOwn(SECTIONS, name));
 if (unknown) fail(`There is no section '${unknown}'. There are: ${Object.keys(SECTIONS).join(', ')}.`, 2);
+const seconds = values.seconds === undefined ? undefined : Number(values.seconds);
+if (seconds !== undefined && !(seconds > 0 && seconds <= 5))
+  fail(`--seconds takes a number above 0 and up to 5, not '${values.seconds}'.`, 2);
 const runtimes = findRuntimes().filter(({ name }) => (values.runtime ?? name) === name);
 if (runtimes.length === 0)
   fail(`--runtime takes bun or node, installed and able to run TypeScript, not '${values.runtime}'.`, 2);
@@ -42,7 +52,7 @@ const hardware = {
 print(`${hardware.device}; ${hardware.cores} cores of ${hardware.processor}`);
 print(runtimes.map(({ name, version }) => `${name} ${version}`).join(', '));
 
-const report = new Report(runtimes, values.quick ?? false, print);
+const report = new Report(runtimes, { quick: values.quick ?? false, seconds }, print);
 if (!values.runtime && runtimes.length < 2)
   report.skip('the second runtime: it needs both Bun, and Node 22.18 or later');
 const failures: string[] = [];
@@ -55,9 +65,10 @@ for (const name of positionals.length > 0 ? positionals : Object.keys(SECTIONS))
   });
 }
 
-const { rows, targets, skipped } = report;
+const { effort, rows, targets, skipped } = report;
 print(`\n${targets.filter(({ met }) => met).length} of ${targets.length} targets met.`);
 if (values.chart) writeFileSync(values.chart, drawChart(rows, hardware.device));
 const versions = Object.fromEntries(runtimes.map(({ name, version }) => [name, version]));
-if (values.json) console.log(JSON.stringify({ hardware, runtimes: versions, rows, targets, skipped, failures }));
+if (values.json)
+  console.log(JSON.stringify({ hardware, runtimes: versions, effort, rows, targets, skipped, failures }));
 process.exitCode = failures.length > 0 ? 1 : 0;

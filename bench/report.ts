@@ -33,7 +33,7 @@ export interface Target {
 
 export const sizeName = (bytes: number): string =>
   bytes >= 2 ** 20 ? `${bytes / 2 ** 20} MiB` : `${bytes / 1024} KiB`;
-const digits = (value: number): string => String(Number(value.toPrecision(3)));
+export const digits = (value: number): string => String(Number(value.toPrecision(3)));
 
 /** Bun and Node, where each is installed and can run TypeScript. */
 export function findRuntimes(): Runtime[] {
@@ -59,10 +59,14 @@ export class Report {
   section = '';
   readonly #print: (line: string) => void;
 
-  constructor(runtimes: Runtime[], quick: boolean, print: (line: string) => void) {
+  constructor(
+    runtimes: Runtime[],
+    { quick, seconds }: { quick: boolean; seconds?: number },
+    print: (line: string) => void,
+  ) {
     this.runtimes = runtimes;
     this.quick = quick;
-    this.effort = quick ? { seconds: 0.05, samples: 3 } : { seconds: 0.1, samples: 5 };
+    this.effort = { seconds: seconds ?? (quick ? 0.05 : 0.1), samples: quick ? 3 : 5 };
     this.#print = print;
   }
 

@@ -1,7 +1,7 @@
 // What the benchmark measures, and the target that each figure is held to. Times are us for each chunk.
 import type { Case, Settings } from './probes/throughput.ts';
 import type { Work } from './probes/work.job.ts';
-import { type Report, sizeName } from './report.ts';
+import { digits, type Report, sizeName } from './report.ts';
 
 const [KIB, MIB] = [2 ** 10, 2 ** 20];
 const LARGE = [MIB, 4 * MIB, 16 * MIB];
@@ -17,9 +17,10 @@ async function measure(report: Report, items: Item[], { one = false, env = {} } 
   for (const runtime of report.runtimes.slice(0, one ? 1 : 2)) {
     const results = await report.probe(runtime, 'throughput', cases, env);
     medians.push(
-      results.map(({ usPerChunk, setting, bottleneck }, i) => {
+      results.map(({ usPerChunk, setting, bottleneck, legUs }, i) => {
+        const legs = Object.entries(legUs).map(([leg, us]) => `${leg} ${digits(us)}`);
         const name = `pinring ${runtime.name}${items[i].label ? `, ${items[i].label}` : ''}`;
-        return report.add(name, items[i].work.bytes, usPerChunk, `${setting}; ${bottleneck}`);
+        return report.add(name, items[i].work.bytes, usPerChunk, `${setting}; ${bottleneck} (${legs.join(', ')})`);
       }),
     );
   }
@@ -52,7 +53,7 @@ async function fill(report: Report): Promise<void> {
     report,
     SIZES.map((bytes) => ({ work: { bytes, fill: true } })),
   );
-  const plain = LARGE.map((bytes) => ({ work: { bytes, fill: true, plainCopy: true }, label: 'plain set' }));
+  const plain = SIZES.slice(1).map((bytes) => ({ work: { bytes, fill: true, plainCopy: true }, label: 'plain set' }));
   await measure(report, plain, { one: true });
   const [at1, at16] = [SIZES.indexOf(MIB), SIZES.indexOf(16 * MIB)];
   for (const [peer, goal] of [

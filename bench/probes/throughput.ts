@@ -89,15 +89,22 @@ export interface Throughput {
   usPerChunk: number[];
   setting: string;
   bottleneck: string | null;
+  /** Each leg's time for one chunk during the samples, on whichever worker had it. */
+  legUs: Record<string, number>;
 }
 
 export async function throughput({ work, settings, seconds, samples }: Case): Promise<Throughput> {
   const rig = await Rig.open(work, settings);
   const count = await rig.countFor(seconds);
+  const warm = rig.pipe.stats();
   const times = await sample(samples, () => rig.run(count));
   const { producers, consumers, slots } = rig.pipe;
   const setting = `${producers.length} producers, ${consumers.length} x ${slots} slots, ${settings?.release ?? 'callback'}`;
-  const { bottleneck } = rig.pipe.stats();
+  const { bottleneck, legMs, chunks } = rig.pipe.stats();
+  const legs = Object.keys(legMs) as (keyof typeof legMs)[];
+  const legUs = Object.fromEntries(
+    legs.map((leg) => [leg, ((legMs[leg] - warm.legMs[leg]) * 1000) / (chunks - warm.chunks)]),
+  );
   await rig.checkAndClose();
-  return { usPerChunk: times.map((ms) => (ms * 1000) / count), setting, bottleneck };
+  return { usPerChunk: times.map((ms) => (ms * 1000) / count), setting, bottleneck, legUs };
 }
