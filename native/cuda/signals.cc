@@ -12,10 +12,13 @@
 namespace pinring {
 namespace {
 
-sighandler_t idleSignal(int, sighandler_t) { return SIG_DFL; }
+// Other code may be in the middle of its own use of the library, with a handler that it has yet to put back.
+thread_local bool isOurs = false;
 
-int idleSigaction(int number, const struct sigaction*, struct sigaction* earlier) {
-  return sigaction(number, nullptr, earlier);
+sighandler_t idleSignal(int number, sighandler_t handler) { return isOurs ? SIG_DFL : signal(number, handler); }
+
+int idleSigaction(int number, const struct sigaction* action, struct sigaction* earlier) {
+  return sigaction(number, isOurs ? nullptr : action, earlier);
 }
 
 void* standInFor(std::string_view name) {
@@ -54,6 +57,7 @@ void overwrite(std::uintptr_t address, void* function, const char* path) {
 }  // namespace
 
 void keepFromSignals(const Library& library) {
+  isOurs = true;
   const link_map& map = library.linkMap();
   auto value = [&](Elf64_Sxword tag) -> std::uintptr_t {
     for (const Elf64_Dyn* entry = map.l_ld; entry->d_tag != DT_NULL; entry++) {

@@ -4,7 +4,7 @@
 
 namespace pinring {
 
-// Makes this library's own calls of signal() and sigaction() change nothing. Any thread, before it uses the library.
+// From now on, this library's calls of signal() and sigaction() on the calling thread change nothing. Any thread.
 //
 // NVRTC's first compile takes SIGINT and SIGTERM for a handler that exits with 0, and afterwards puts the earlier
 // handlers back without their flags, which makes Node's raise its signal for ever. No option turns that off, and saving

@@ -1,6 +1,9 @@
-// Stands in for an NVRTC that is linked otherwise than NVIDIA's are. Asking its version takes both signals.
+// Stands in for an NVRTC that is linked otherwise than NVIDIA's are. Asking its version takes two signals,
+// while a thread that is not pinring's takes a third.
 #include <signal.h>
 #include <unistd.h>
+
+#include <thread>
 
 static void leave(int) { _exit(0); }
 
@@ -10,6 +13,7 @@ int nvrtcVersion(int* major, int* minor) {
   action.sa_handler = leave;
   sigaction(SIGINT, &action, nullptr);
   signal(SIGTERM, leave);
+  std::thread([] { signal(SIGHUP, leave); }).join();
   *major = *minor = 1;
   return 0;
 }

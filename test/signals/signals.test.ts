@@ -23,10 +23,14 @@ for (const use of ['nvrtc', 'device']) {
   });
 }
 
-test.each(['-Wl,-z,relro,-z,now', '-fno-plt'])('an NVRTC built with %s takes no signal', async (flag) => {
-  const library = join(scratch.path, `libnvrtc${flag.length}.so`);
-  execFileSync('g++', ['-shared', '-fPIC', flag, '-o', library, join(root, 'test/signals/nvrtc.cc')]);
-  for (const signal of ['SIGINT', 'SIGTERM']) {
-    expect((await run('after', signal, 'standIn', library)).signal).toBe(signal);
-  }
-});
+test.each(['-Wl,-z,relro,-z,now', '-fno-plt'])(
+  'an NVRTC built with %s takes no signal through pinring',
+  async (flag) => {
+    const library = join(scratch.path, `libnvrtc${flag.length}.so`);
+    execFileSync('g++', ['-shared', '-fPIC', '-pthread', flag, '-o', library, join(root, 'test/signals/nvrtc.cc')]);
+    for (const signal of ['SIGINT', 'SIGTERM']) {
+      expect((await run('after', signal, 'standIn', library)).signal).toBe(signal);
+    }
+    expect((await run('after', 'SIGHUP', 'standIn', library)).status).toBe(0);
+  },
+);
