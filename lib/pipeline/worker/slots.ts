@@ -12,7 +12,7 @@ import { type Filler, HeldSlot, publishSlot } from '../slot.ts';
 import type { Loop, LoopContext, Seat } from './messages.ts';
 
 const TURN_MS = 2;
-/** Each time-out of a waiting producer costs a waking, so past this many producers they all wait longer. */
+/** Each time-out of a waiting producer costs a waking, so those after the first few wait longer. */
 const FEW_PRODUCERS = 8;
 const LONGEST_WAIT_MS = 20;
 /** With no offer for this long, data has stopped flowing and the thread sleeps in its event loop. */
@@ -43,7 +43,8 @@ export class ProducerSlots implements Loop, Filler {
     this.board = new Board(memory);
     this.owner = seat.brief.owner;
     this.#seat = seat;
-    this.#waitMs = Math.min(LONGEST_WAIT_MS, TURN_MS * Math.max(1, seat.brief.count / FEW_PRODUCERS));
+    const { index, count } = seat.brief;
+    this.#waitMs = index < FEW_PRODUCERS ? TURN_MS : Math.min(LONGEST_WAIT_MS, (TURN_MS * count) / FEW_PRODUCERS);
     this.#profiled = joinProfiler(`pinring producer ${seat.brief.index}`);
   }
 
