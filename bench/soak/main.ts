@@ -13,7 +13,7 @@ Runs until both --seconds and --chunks are reached. Exits with 1 if a chunk was 
   --seconds N      default 185
   --chunks N       default 10000000
   --bytes N        in a chunk, each way; default 1K
-  --deaths N       of producers, each minute; default 40
+  --deaths N       of producers, each minute at most; default 40
   --timeout-ms N   taskTimeoutMs, which ends the producers that spin; default 300
   --producers N    default 4
   --consumers N    default 2
@@ -48,6 +48,7 @@ if (process.env.PINRING_INSPECT !== '1') {
 }
 
 const MAX_DEATHS = 1 << 16;
+const CHUNKS_BETWEEN_DEATHS = 2000;
 const SAMPLE_MS = 1000;
 /** The runtimes' heaps and allocators wander by this much with no leak. */
 const RESIDENT_ALLOWANCE = 32 << 20;
@@ -89,9 +90,11 @@ function sample(): void {
 }
 
 let reaper: NodeJS.Timeout | undefined;
+let nextDeathAt = 1;
 function orderDeath(): void {
-  // One at a time, or new producers on a slow machine would do nothing but die.
-  if (reaper && Atomics.load(orders, 1) === orders[0] && orders[0] < MAX_DEATHS) {
+  // One at a time and with work in between, or new producers on a slow machine would do nothing but die.
+  if (results >= nextDeathAt && Atomics.load(orders, 1) === orders[0] && orders[0] < MAX_DEATHS) {
+    nextDeathAt = results + CHUNKS_BETWEEN_DEATHS;
     kinds[orders[0]] = random(DEATHS.length);
     Atomics.add(orders, 0, 1);
   }

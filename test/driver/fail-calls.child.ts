@@ -21,8 +21,10 @@ function finish(problem) {
 }
 
 function held() {
-  const { allocations, registrations, leasedStreams, threads } = inspectReport();
-  return { allocations, registrations, leasedStreams, threads, files: readdirSync('/proc/self/fd').length };
+  const { allocations, registrations, registeredBytes, leasedStreams, threads } = inspectReport();
+  // The library keeps a few page-locked blocks, each a multiple of 64 KiB. The programs' pins and slots are not.
+  const strayBytes = registeredBytes % (64 << 10);
+  return { allocations, registrations, strayBytes, leasedStreams, threads, files: readdirSync('/proc/self/fd').length };
 }
 
 /** Clean-up goes on in the background, so a leak is what is still there after a long wait. */
@@ -50,7 +52,7 @@ async function attempt(n, method) {
     });
   }
   // Still armed, since the clean-up's own calls may fail too. The one thread that stays is the monitor.
-  await checkLeaks({ ...baseline, allocations: 0, threads: 1 });
+  await checkLeaks({ ...baseline, allocations: 0, strayBytes: 0, threads: 1 });
   const { calls, failed } = inspectReport();
   inspectFail(0);
   clearTimeout(watchdog);
