@@ -12,9 +12,6 @@ import { type Filler, HeldSlot, publishSlot } from '../slot.ts';
 import type { Loop, LoopContext, Seat } from './messages.ts';
 
 const TURN_MS = 2;
-/** Each time-out of a waiting producer costs a waking, so those after the first few wait longer. */
-const FEW_PRODUCERS = 8;
-const LONGEST_WAIT_MS = 20;
 /** With no offer for this long, data has stopped flowing and the thread sleeps in its event loop. */
 const IDLE_MS = 4;
 /** A throw leaves the loop just as a break does. This is how long the job's clean-up gets to show which it was. */
@@ -27,7 +24,6 @@ export class ProducerSlots implements Loop, Filler {
   readonly owner: number;
   readonly #seat: Seat;
   readonly #profiled: boolean;
-  readonly #waitMs: number;
   readonly #held = new Set<HeldSlot>();
   #left: ((outcome: number) => void)[] = [];
   #verdict: NodeJS.Timeout | undefined;
@@ -43,8 +39,6 @@ export class ProducerSlots implements Loop, Filler {
     this.board = new Board(memory);
     this.owner = seat.brief.owner;
     this.#seat = seat;
-    const { index, count } = seat.brief;
-    this.#waitMs = index < FEW_PRODUCERS ? TURN_MS : Math.min(LONGEST_WAIT_MS, (TURN_MS * count) / FEW_PRODUCERS);
     this.#profiled = joinProfiler(`pinring producer ${seat.brief.index}`);
   }
 
@@ -153,7 +147,7 @@ export class ProducerSlots implements Loop, Filler {
       const slot = this.#tryClaim();
       if (slot || this.isOver()) return slot;
       if (mayBlock && this.#held.size === 0 && now() - flowingAt < IDLE_MS) {
-        Atomics.wait(ring.words, Word.tail, tail, this.#waitMs);
+        Atomics.wait(ring.words, Word.tail, tail, TURN_MS);
       } else {
         await this.#sleep(bell, signal);
       }
