@@ -1,10 +1,9 @@
 // What a stream's priority does to a short kernel's latency, and what batch() saves over single calls.
-import { pathToFileURL } from 'node:url';
 import { array, devices, kernel, type Priority, Stream, synchronize } from 'pinring';
 import { median } from './median.ts';
 
 /** Medians. Latency is the device's time from just before the short kernel to just after it. */
-export interface StreamFigures {
+interface StreamFigures {
   longKernelUs: number;
   idleLatencyUs: number;
   normalLatencyUs: number;
@@ -120,18 +119,16 @@ async function measureStreams(quick: boolean): Promise<StreamFigures> {
   };
 }
 
-if (import.meta.url === pathToFileURL(process.argv[1] ?? '').href) {
-  const figures = await measureStreams(process.argv.includes('--quick'));
-  const us = (value: number): string => `${value.toFixed(2).padStart(10)} us`;
-  console.log(
-    process.argv.includes('--json')
-      ? JSON.stringify(figures)
-      : `A short kernel on ${Stream.current.device}, beside a queue of ${figures.longKernelUs.toFixed(0)} us kernels:
+const figures = await measureStreams(process.argv.includes('--quick'));
+const us = (value: number): string => `${value.toFixed(2).padStart(10)} us`;
+console.log(
+  process.argv.includes('--json')
+    ? JSON.stringify(figures)
+    : `A short kernel on ${Stream.current.device}, beside a queue of ${figures.longKernelUs.toFixed(0)} us kernels:
   on an idle device ${us(figures.idleLatencyUs)}
   normal priority   ${us(figures.normalLatencyUs)}
   high priority     ${us(figures.highLatencyUs)}
 Each of ${figures.writes} word writes:
   single calls      ${us(figures.singleQueueUs)} to queue,${us(figures.singleTotalUs)} until done
   batch()           ${us(figures.batchQueueUs)} to queue,${us(figures.batchTotalUs)} until done`,
-  );
-}
+);

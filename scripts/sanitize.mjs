@@ -2,11 +2,10 @@
 // Usage, after a build and under Node 24: node scripts/sanitize.mjs [address] [thread]
 import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { root } from './steps/common.mjs';
+import { make } from './steps/native.mjs';
 
-const root = fileURLToPath(new URL('..', import.meta.url));
 const [compiler, ...compilerWords] = (process.env.CXX?.trim() || 'g++').split(/\s+/);
 const EXIT_STATUS = 3; // the workload's own, since it ends in process.exit() with work in flight
 
@@ -56,8 +55,7 @@ function withLines(report, addon) {
 function check(name) {
   const { flags, runtime, env } = SANITIZERS[name];
   const build = `build/${name}`;
-  const make = ['--silent', `-j${availableParallelism()}`, `BUILD=${build}`];
-  execFileSync('make', [...make, `OPTIMIZE=-O1 -g1 -fno-omit-frame-pointer ${flags}`], { cwd: root, stdio: 'inherit' });
+  make({ BUILD: build, OPTIMIZE: `-O1 -g1 -fno-omit-frame-pointer ${flags}` });
 
   const addon = join(root, build, 'pinring.node');
   const logs = join(root, build, 'logs');

@@ -1,5 +1,4 @@
 // Finds out what `pinring doctor` says. One failed check never hides the others.
-import { readFileSync } from 'node:fs';
 import { addon } from '../device/addon.ts';
 import { array } from '../device/array.ts';
 import { findToolchain } from '../device/compiler/cpu-toolchain.ts';
@@ -9,6 +8,7 @@ import { findCublas, findCudaHeaders, findNvrtc, nvrtcLibraries, nvrtcNotFound }
 import { pinned } from '../device/pinned.ts';
 import { task } from '../device/task.ts';
 import { messageOf } from '../errors.ts';
+import { readText } from '../read-text.ts';
 
 export interface Trial {
   device: DeviceId;
@@ -37,14 +37,6 @@ const NO_GPU =
   'No NVIDIA GPU was found, so only the CPU device works. Install driver 525 or later, and check nvidia-smi and ' +
   'CUDA_VISIBLE_DEVICES; a container also needs --gpus all.';
 const NO_CUBLAS = 'cuBLAS was not found, so matmul uses a slower kernel. Run `pip install nvidia-cublas`.';
-
-function readText(path: string): string {
-  try {
-    return readFileSync(path, 'latin1');
-  } catch {
-    return '';
-  }
-}
 
 /** The copy that listing the devices has opened. */
 function findDriver(): Report['driver'] {

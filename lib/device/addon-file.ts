@@ -6,6 +6,7 @@ import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { gunzipSync } from 'node:zlib';
 import { messageOf, PinringError } from '../errors.ts';
+import { readText } from '../read-text.ts';
 import { cacheFolder } from './compiler/cache.ts';
 
 /**
@@ -76,8 +77,7 @@ export function findAddon(): string {
 }
 
 export function addonDidNotLoad(cause: unknown): PinringError {
-  const maps = '/proc/self/maps';
-  if (existsSync(maps) && readFileSync(maps, 'latin1').includes('/ld-musl-')) return unsupported('musl');
+  if (readText('/proc/self/maps').includes('/ld-musl-')) return unsupported('musl');
   const remedy = process.env.PINRING_ADDON ? 'Correct PINRING_ADDON, or unset it.' : BUILD;
   return unavailable(`pinring's addon did not load (${messageOf(cause)}). ${remedy}`, cause);
 }

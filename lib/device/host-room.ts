@@ -1,7 +1,7 @@
 // How much more memory this process may touch. Past that, the kernel would kill it rather than refuse.
-import { readFileSync } from 'node:fs';
 import { freemem } from 'node:os';
 import { dirname, join } from 'node:path';
+import { readText } from '../read-text.ts';
 
 /** Control groups, version 2 and version 1. */
 const HIERARCHIES = [
@@ -15,25 +15,17 @@ const HIERARCHIES = [
   },
 ];
 
-function read(path: string): string {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch {
-    return '';
-  }
-}
-
 /**
  * The least room in the process's group and in those above it. A container may have its own group mounted as the top
  * one, whatever its name. `root` stands for `/`.
  */
 export function controlGroupRoomBytes(root = '/'): number {
-  const groups = read(join(root, 'proc/self/cgroup'));
+  const groups = readText(join(root, 'proc/self/cgroup'));
   let room = Infinity;
   for (const { line, mount, limit, used, prefix } of HIERARCHIES) {
     for (let group = line.exec(groups)?.[1]; group; group = group === '/' ? undefined : dirname(group)) {
       const file = (name: string): string =>
-        read(join(root, 'sys/fs/cgroup', mount, group as string, `memory.${name}`));
+        readText(join(root, 'sys/fs/cgroup', mount, group as string, `memory.${name}`));
       const limitBytes = Number.parseInt(file(limit), 10);
       if (!(limitBytes < 2 ** 60)) continue;
       // Cached files are dropped to make room. Shared memory, which "file" and "cache" include, is not.
@@ -47,7 +39,7 @@ export function controlGroupRoomBytes(root = '/'): number {
 
 export function hostRoomBytes(): number {
   // Some runtimes' freemem() leaves out the cache that could be dropped.
-  const availableKiB = /^MemAvailable:\s*(\d+)/m.exec(read('/proc/meminfo'))?.[1];
+  const availableKiB = /^MemAvailable:\s*(\d+)/m.exec(readText('/proc/meminfo'))?.[1];
   const free = availableKiB ? Number(availableKiB) * 1024 : freemem();
   return Math.min(free, controlGroupRoomBytes(), process.constrainedMemory?.() || Infinity);
 }

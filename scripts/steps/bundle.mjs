@@ -1,5 +1,5 @@
 // Builds everything in dist/ but the addon.
-import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
@@ -61,7 +61,6 @@ export async function bundleCommands() {
   const command = { ...common, format: 'esm', plugins: [inlineWorkers] };
   const define = { VERSION: JSON.stringify(manifest.version) };
   await build({ ...command, entryPoints: ['lib/cli/doctor.ts'], outfile: 'dist/doctor.js', define });
-  if (!existsSync(join(root, 'bench/demo'))) return;
   const entryPoints = readdirSync(join(root, 'bench/demo'))
     .filter((name) => name === 'main.ts' || /(^|\.)job\.ts$/.test(name))
     .map((name) => `bench/demo/${name}`);

@@ -1,9 +1,9 @@
 // Runs one program again and again, failing another driver call each time, and prints what went wrong as JSON.
 // Arguments: the program, `all` or how many calls of each method to fail, and a seed.
-import { readdirSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { internals, PinringError, synchronize } from 'pinring';
 import { randomFrom } from '../protocol/seed.ts';
+import { held } from '../stress/inside.ts';
 import { programs } from './programs.ts';
 
 const PATIENCE_MS = 20_000;
@@ -18,13 +18,6 @@ function finish(problem) {
   if (problem) summary.problems.push(`${round}: ${problem}`);
   console.log(JSON.stringify(summary));
   if (problem) process.exit(0);
-}
-
-function held() {
-  const { allocations, registrations, registeredBytes, leasedStreams, threads } = inspectReport();
-  // The library keeps a few page-locked blocks, each a multiple of 64 KiB. The programs' pins and slots are not.
-  const strayBytes = registeredBytes % (64 << 10);
-  return { allocations, registrations, strayBytes, leasedStreams, threads, files: readdirSync('/proc/self/fd').length };
 }
 
 /** Clean-up goes on in the background, so a leak is what is still there after a long wait. */

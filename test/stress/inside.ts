@@ -37,9 +37,9 @@ export function collectGarbage() {
 
 /** Needs PINRING_INSPECT=1. */
 export function held() {
-  const { allocations, registrations, registeredBytes, leasedStreams } = internals.addon().inspectReport();
+  const { allocations, registrations, registeredBytes, leasedStreams, threads } = internals.addon().inspectReport();
   const strayBytes = registeredBytes % (64 << 10);
-  return { allocations, registrations, strayBytes, leasedStreams, files: readdirSync('/proc/self/fd').length };
+  return { allocations, registrations, strayBytes, leasedStreams, threads, files: readdirSync('/proc/self/fd').length };
 }
 
 /** Clean-up goes on in the background, so a leak is what is still there after a long wait. */

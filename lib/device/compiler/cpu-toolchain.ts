@@ -1,8 +1,9 @@
 // Finds and runs the host's C++ compiler.
 import { execFile } from 'node:child_process';
-import { accessSync, constants, readFileSync, realpathSync, statSync } from 'node:fs';
+import { accessSync, constants, realpathSync, statSync } from 'node:fs';
 import { basename, delimiter, resolve } from 'node:path';
 import { PinringError } from '../../errors.ts';
+import { readText } from '../../read-text.ts';
 
 export interface Toolchain {
   program: string;
@@ -34,12 +35,8 @@ let vectorFlags: string[] | undefined;
 /** Named one by one, unlike -march=native, so that a cache shared between machines keeps them apart. */
 function findVectorFlags(): string[] {
   if (process.arch !== 'x64') return [];
-  try {
-    const features = /^flags\s*:(.*)$/m.exec(readFileSync('/proc/cpuinfo', 'latin1'))?.[1].split(' ') ?? [];
-    return ['popcnt', 'avx2', 'fma', 'bmi2'].filter((name) => features.includes(name)).map((name) => `-m${name}`);
-  } catch {
-    return [];
-  }
+  const features = /^flags\s*:(.*)$/m.exec(readText('/proc/cpuinfo'))?.[1].split(' ') ?? [];
+  return ['popcnt', 'avx2', 'fma', 'bmi2'].filter((name) => features.includes(name)).map((name) => `-m${name}`);
 }
 
 function findProgram(name: string): string | undefined {
