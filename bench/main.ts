@@ -19,7 +19,7 @@ ${Object.entries(SECTIONS)
   .join('\n')}
 
   --quick     fewer and shorter samples
-  --seconds   the length of each sample, for pinring and its peers; the warm-up grows with it (default 0.1)
+  --seconds   the length of each sample, for pinring and its peers; the warm-up grows with it (default 0.25)
   --json      everything as JSON on standard output; the table goes to standard error
   --runtime   only this runtime (default: Bun, and Node if it is 22.18 or later)
   --chart     draws the sections 'in' and 'fill'`,

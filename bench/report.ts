@@ -66,7 +66,7 @@ export class Report {
   ) {
     this.runtimes = runtimes;
     this.quick = quick;
-    this.effort = { seconds: seconds ?? (quick ? 0.05 : 0.1), samples: quick ? 3 : 5 };
+    this.effort = { seconds: seconds ?? (quick ? 0.05 : 0.25), samples: quick ? 3 : 5 };
     this.#print = print;
   }
 

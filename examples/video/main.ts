@@ -31,9 +31,12 @@ const scratch = timeline && mkdtempSync(join(tmpdir(), 'pinring-video-'));
 if (scratch) process.on('exit', () => rmSync(scratch, { recursive: true }));
 const trace = scratch && join(scratch, 'trace.json');
 
+// At a camera's rate the frames do not overlap, so the cores go to making each one quick.
+const oneByOne = input.count && fps && fps <= 120 && !options.producers;
 const pipe = await pipeline<typeof import('./video.job.ts')>(new URL('./video.job.ts', import.meta.url), {
-  params: { descriptor, width, height },
-  producers: input.count ? options.producers : 1,
+  params: { descriptor, width, height, parts: oneByOne ? 8 : undefined },
+  producers: input.count && !oneByOne ? options.producers : 1,
+  release: oneByOne ? 'poll' : 'callback',
   slots: options.slots ?? Math.max(12, Math.min(128, Math.ceil((fps ?? 0) / 10))),
   zeroOutput: false,
   trace,

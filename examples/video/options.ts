@@ -15,7 +15,7 @@ frames, and needs no ffmpeg; any other is decoded or encoded by ffmpeg 5.1 or la
   --frames N        stop after N frames; a raw file is looped to get there
   --seconds S       the same, for S seconds at --fps
   --slots N         frames under way at once (default: 100 ms of them, from 12 to 128)
-  --producers N     threads that read a raw file (default: from the cores)
+  --producers N     threads that read a raw file (default: from the cores; up to --fps 120, one that reads in parts)
   --check N         afterwards, filter up to N different frames in plain JavaScript, and compare about 2,000 pixels
                     of every result that they stand for (default 24; 0 for none)
   --timeline FILE   draw decoding, copies and kernels as SVG

@@ -35,7 +35,7 @@ function ticksByThread() {
   return new Map(entries);
 }
 
-// The best of several seconds, since the runtimes compile and collect for a while after work.
+// The best of several seconds, since the runtimes compile and collect for a while after work: Bun for 30 s.
 async function idleUse(seconds) {
   let best = { share: Infinity };
   for (let tries = 0; tries < seconds && best.share >= 0.01; tries++) {
@@ -106,7 +106,7 @@ runCase({
       ['callback', 'poll'].map((release) => pipeline(busy, { producers: 2, release, taskTimeoutMs: 30_000 })),
     );
     for (const pipe of pipes) await checkRun(pipe, 200);
-    const use = await idleUse(20);
+    const use = await idleUse(60);
     for (const pipe of pipes) await checkRun(pipe, 10);
     return { ...use, deviceAlone };
   },

@@ -34,10 +34,14 @@ test('a lone result that comes 500 ms later, from a producer or the device, keep
   expect(reports).toEqual([{ finished: true }, { finished: true }]);
 });
 
-test('idle pipelines use under 1% of a core', async () => {
-  const report = await reportOf('resources', ['idle']);
-  expect(report.share, JSON.stringify(report)).toBeLessThan(0.01);
-});
+test(
+  'idle pipelines use under 1% of a core',
+  async () => {
+    const report = await reportOf('resources', ['idle']);
+    expect(report.share, JSON.stringify(report)).toBeLessThan(0.01);
+  },
+  LIMIT_MS,
+);
 
 describe('a ring that cannot fit is refused before it is touched, and a smaller one then opens', () => {
   function expectRefusal({ code, message, peakBytes }, text) {
