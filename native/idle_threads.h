@@ -12,9 +12,22 @@ namespace pinring {
 // has work, so thousands of short tasks start few threads, and an idle process keeps none. Any thread.
 class IdleThreads {
  public:
-  explicit IdleThreads(std::chrono::milliseconds linger) : linger_(linger) {}
+  using Start = void (*)(const char* name, std::function<void()> body);
 
-  // False if no thread is waiting. The caller then starts one, which runs `work` and then calls serve().
+  // Its threads refer to it, so it is never destroyed.
+  IdleThreads(Start start, const char* name, std::chrono::milliseconds linger)
+      : start_(start), name_(name), linger_(linger) {}
+
+  // Runs `work` on a thread that waits, or else on a new one.
+  void run(const std::function<void()>& work) {
+    if (give(work)) return;
+    start_(name_, [this, work] {
+      work();
+      while (auto next = take()) next();
+    });
+  }
+
+ private:
   bool give(const std::function<void()>& work) {
     std::unique_lock lock(mutex_);
     if (given_.size() >= waiting_) return false;
@@ -24,12 +37,7 @@ class IdleThreads {
     return true;
   }
 
-  // Runs what it is given, until nothing has come for a while.
-  void serve() {
-    while (auto work = take()) work();
-  }
-
- private:
+  // Null if nothing has come for a while.
   std::function<void()> take() {
     std::unique_lock lock(mutex_);
     waiting_++;
@@ -41,6 +49,8 @@ class IdleThreads {
     return work;
   }
 
+  const Start start_;
+  const char* const name_;
   const std::chrono::milliseconds linger_;
   std::mutex mutex_;
   std::condition_variable changed_;

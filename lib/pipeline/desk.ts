@@ -47,8 +47,10 @@ export class Ticket {
   }
 }
 
-/** Waking a producer costs about this much, so for cheaper fills one is woken for several offers. */
-const WAKE_MS = 0.02;
+/** What it costs this thread to wake one producer. */
+const WAKE_MS = 0.01;
+/** While more offers are coming, up to this much filling is gathered for one round of waking. */
+const GATHER_MS = 0.64;
 /** With `release: 'poll'`, how long the event loop keeps looking for a result before it sleeps. */
 const POLL_MS = 0.2;
 
@@ -129,9 +131,11 @@ export class Desk {
   /** Tells the producers of new offers. If `moreSoon`, it may leave a few cheap ones for the next call. */
   wake(moreSoon: boolean): void {
     if (this.#unwoken === 0) return;
-    const worth = (this.#unwoken * this.tally.recentFillMs) / WAKE_MS;
-    const later = moreSoon && worth < 1 && this.#unwoken < this.board.ring.slots >> 3;
-    this.board.ring.wakeProducers(later ? 0 : Math.min(this.#unwoken, Math.ceil(worth) || 1));
+    const workMs = this.#unwoken * this.tally.recentFillMs;
+    const later = moreSoon && workMs < GATHER_MS && this.#unwoken < this.board.ring.slots >> 3;
+    // Waking n takes n * WAKE_MS, and they then take workMs / n. The sum is least at this n.
+    const best = Math.ceil(Math.sqrt(workMs / WAKE_MS)) || 1;
+    this.board.ring.wakeProducers(later ? 0 : Math.min(this.#unwoken, best));
     if (!later) this.#unwoken = 0;
   }
 

@@ -16,14 +16,7 @@ constexpr std::size_t kMaxBacklog = 1 << 20;
 
 std::atomic<unsigned> nextId{1};
 
-void runOnHelper(const std::function<void()>& work) {
-  static IdleThreads& idle = *new IdleThreads(20ms);
-  if (idle.give(work)) return;
-  spawn("pinring stream", [work] {
-    work();
-    idle.serve();
-  });
-}
+IdleThreads& helpers = *new IdleThreads(spawn, "pinring stream", 20ms);
 
 }  // namespace
 
@@ -149,7 +142,7 @@ void Stream::push(Entry entry) {
   if (backlog_.size() >= kMaxBacklog && !entry.mark) {
     throw Error(code::kQueueFull, "A stream has a million operations waiting. Await synchronize() now and then.");
   }
-  if (!served_) runOnHelper([this] { serveBacklog(); });
+  if (!served_) helpers.run([this] { serveBacklog(); });
   served_ = true;
   unsigned entries = entry.entries;
   backlog_.push_back(std::move(entry));

@@ -11,14 +11,7 @@
 namespace pinring::cpu {
 namespace {
 
-void runOnSomeThread(const std::function<void()>& work) {
-  static IdleThreads& idle = *new IdleThreads(std::chrono::milliseconds(100));
-  if (idle.give(work)) return;
-  startThread("pinring-stream", [work] {
-    work();
-    idle.serve();
-  });
-}
+IdleThreads& streamThreads = *new IdleThreads(startThread, "pinring-stream", std::chrono::milliseconds(100));
 
 template <class Word>
 bool holdsFor(const WordOp& wait) {
@@ -76,7 +69,7 @@ std::uint64_t Stream::enqueue(Operation operation) {
                     " operations ahead of its device, where a GPU would block the calling thread.",
                 "CUDA_ERROR_NOT_PERMITTED");
   }
-  if (!served_) runOnSomeThread([self = shared_from_this()] { self->work(); });
+  if (!served_) streamThreads.run([self = shared_from_this()] { self->work(); });
   served_ = true;
   queue_.push_back(std::move(operation));
   return ++enqueued_;
