@@ -24,7 +24,8 @@ export class ProducerSlots implements Loop, Filler {
   readonly owner: number;
   readonly #seat: Seat;
   readonly #profiled: boolean;
-  readonly #held = new Set<HeldSlot>();
+  /** Not a Set, whose table would be made anew every few chunks. */
+  readonly #held: HeldSlot[] = [];
   #left: ((outcome: number) => void)[] = [];
   #verdict: NodeJS.Timeout | undefined;
   #lostSlot = false;
@@ -58,8 +59,10 @@ export class ProducerSlots implements Loop, Filler {
   };
 
   ended(slot: HeldSlot): void {
-    this.#held.delete(slot);
-    if (this.#profiled && this.#held.size === 0) addon().popRange();
+    const held = this.#held;
+    held[held.indexOf(slot)] = held[held.length - 1];
+    held.pop();
+    if (this.#profiled && this.#held.length === 0) addon().popRange();
   }
 
   check(): void {
@@ -75,7 +78,7 @@ export class ProducerSlots implements Loop, Filler {
   }
 
   async finish(): Promise<void> {
-    for (const slot of this.#held) slot[Symbol.dispose]();
+    for (const slot of [...this.#held]) slot[Symbol.dispose]();
     this.#skipLeft();
     this.halt();
   }
@@ -115,11 +118,11 @@ export class ProducerSlots implements Loop, Filler {
         publishSlot(this.board, slot, this.owner, Outcome.withdrawn);
         continue;
       }
-      if (this.#profiled && this.#held.size === 0) addon().pushRange('fill');
+      if (this.#profiled && this.#held.length === 0) addon().pushRange('fill');
       if (!this.#tookTask) this.#seat.post({ type: 'tookTask' });
       this.#tookTask = true;
       const held = new HeldSlot(this, slot, task);
-      this.#held.add(held);
+      this.#held.push(held);
       return held;
     }
     return null;
@@ -146,7 +149,7 @@ export class ProducerSlots implements Loop, Filler {
       const [tail, bell] = [ring.read(Word.tail), ring.read(Word.idleBell)];
       const slot = this.#tryClaim();
       if (slot || this.isOver()) return slot;
-      if (mayBlock && this.#held.size === 0 && now() - flowingAt < IDLE_MS) {
+      if (mayBlock && this.#held.length === 0 && now() - flowingAt < IDLE_MS) {
         Atomics.wait(ring.words, Word.tail, tail, TURN_MS);
       } else {
         await this.#sleep(bell, signal);
