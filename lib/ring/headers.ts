@@ -7,7 +7,7 @@ import { corrupt } from './ring.ts';
 export const Outcome = { ok: 0, skipped: 1, failed: 2, withdrawn: 3, abandoned: 4 } as const;
 
 /** Where a slot's task is, and after publishing, its meta value. What no header can hold stays with the application. */
-export const ValueKind = { noTask: 0, undefined: 1, number: 2, text: 3, withApplication: 4 } as const;
+export const ValueKind = { noTask: 0, undefined: 1, number: 2, text: 3, withApplication: 4, inScratch: 5 } as const;
 
 type WordName = Exclude<keyof typeof SlotWord, 'state' | 'lengths'>;
 type Place<T extends string> = (typeof SlotWord & typeof SlotNumber)[T & (WordName | keyof typeof SlotNumber)];

@@ -126,3 +126,17 @@ describe.each([
     expect((await failureOf(pipe.consumers[0].consumerSaw(() => {}))).name).toBe('DataCloneError');
   });
 });
+
+test('a producer takes a large binary task while the application is blocked', async () => {
+  const taken = sharedWords(1);
+  const pipe = await pipeline(jobNamed('values'), { producers: 1, slots: 1, params: { words: 50_000, taken } });
+  try {
+    await pipe.submit(new Uint8Array(40_000));
+    const task = crypto.getRandomValues(new Uint8Array(40_000));
+    const result = pipe.submit(task);
+    expect(Atomics.wait(taken, 0, 1, 20_000)).not.toBe('timed-out');
+    expect((await result).meta).toEqual(task);
+  } finally {
+    await pipe.close();
+  }
+});

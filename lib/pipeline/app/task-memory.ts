@@ -13,6 +13,10 @@ export class TaskMemory implements Scratch {
     this.maxBytes = maxBytes;
   }
 
+  get buffer(): ArrayBufferLike | undefined {
+    return this.#view?.buffer;
+  }
+
   take(bytes: number): Uint8Array {
     if (this.#view && this.#view.length >= bytes) return this.#view;
     this.discard();

@@ -39,6 +39,7 @@ export class ProducerLoop implements Loop, Filler {
   readonly #spins: boolean;
   /** Not a Set, whose table would be made anew every few chunks. */
   readonly #held: HeldSlot[] = [];
+  readonly #scratches: ArrayBufferLike[] = [];
   /** The job's loops over its slots that have begun and not ended. */
   #loops = 0;
   /** Its loops and claims that wait for a slot. */
@@ -152,7 +153,7 @@ export class ProducerLoop implements Loop, Filler {
       const slot = this.#claimInRing();
       if (slot === NONE) break;
       headers.setWord(slot, SlotWord.producer, this.#host.init.index);
-      const task = readValue(headers, slot, this.#host);
+      const task = readValue(headers, slot, this.#host, this.#scratches);
       // Only now, since taskTimeoutMs must not count the wait for a busy application to send the task.
       headers.setNumber(slot, SlotNumber.claimedAt, now());
       if (headers.word(slot, SlotWord.cancelled)) {

@@ -24,6 +24,8 @@ export interface Scratch {
   readonly maxBytes: number;
   /** A whole buffer of at least this size. */
   take(bytes: number): Uint8Array;
+  /** The buffer that take() last gave. Each is longer than the one before. */
+  readonly buffer: ArrayBufferLike | undefined;
 }
 
 export const TAGGED = '~';

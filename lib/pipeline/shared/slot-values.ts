@@ -31,14 +31,25 @@ export function writeValue(
       throw new RangeError(`meta is longer than ${TEXT_BYTES} bytes as JSON. Put bulk data in a field of the layout.`);
     kind = fits && !serialized.attachments ? ValueKind.text : ValueKind.withApplication;
     if (kind === ValueKind.withApplication) store.putValue(slot, serialized);
+    const buffer = scratch?.buffer;
+    if (fits && buffer && serialized.attachments?.every((it) => it === buffer)) {
+      kind = ValueKind.inScratch;
+      headers.setNumber(slot, SlotNumber.value, buffer.byteLength);
+    }
   }
   headers.setWord(slot, SlotWord.valueKind, kind);
   return serialized;
 }
 
-export function readValue(headers: Headers, slot: number, store: ValueStore): unknown {
+/** `scratches` keeps each slot's scratch memory for the caller, who then asks the application only when that has grown. */
+export function readValue(headers: Headers, slot: number, store: ValueStore, scratches?: ArrayBufferLike[]): unknown {
   const kind = headers.word(slot, SlotWord.valueKind);
   if (kind === ValueKind.number) return headers.number(slot, SlotNumber.value);
   if (kind === ValueKind.text) return deserialize({ text: headers.text(slot) });
-  return kind === ValueKind.withApplication ? deserialize(store.getValue(slot)) : undefined;
+  if (kind === ValueKind.inScratch && scratches) {
+    if (scratches[slot]?.byteLength !== headers.number(slot, SlotNumber.value))
+      scratches[slot] = store.getValue(slot).attachments?.[0] as ArrayBufferLike;
+    return deserialize({ text: headers.text(slot), attachments: [scratches[slot]] });
+  }
+  return kind === ValueKind.undefined || kind === ValueKind.noTask ? undefined : deserialize(store.getValue(slot));
 }
