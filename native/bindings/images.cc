@@ -35,6 +35,7 @@ Napi::Value decodeImages(EnvState& thread, Info info) {
                       target,
                       sizeOf(decoder.Get("maxPixels")),
                       decoder.Get("hardware").ToBoolean(),
+                      &caller,
                       files,
                       valueBytes,
                       place("values", valueBytes),

@@ -1,6 +1,7 @@
 #include "core/device.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <list>
 
 #include "core/exit.h"
@@ -25,6 +26,15 @@ Device* findOpen(Family family, int ordinal) {
 }  // namespace
 
 Backend& backendOf(Family family) { return family == Family::kCuda ? cudaBackend() : cpuBackend(); }
+
+std::size_t hardwareQueueCount() {
+  static const int count = [] {
+    const char* text = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    int asked = text ? std::atoi(text) : 0;
+    return asked > 0 ? std::min(asked, 32) : 8;
+  }();
+  return count;
+}
 
 Device::Device(Family of, int number, DeviceInfo described)
     : driver_(wrapDriver(backendOf(of).open(number))),

@@ -11,6 +11,9 @@ enum class Family { kCpu, kCuda };
 
 Backend& backendOf(Family);
 
+// A GPU takes work from this many queues. Streams share them, and work in a queue waits for all that is ahead of it.
+std::size_t hardwareQueueCount();
+
 // Tests set this, before the first device opens, to wrap each driver in the inspector.
 inline std::unique_ptr<Driver> (*wrapDriver)(std::unique_ptr<Driver>) = [](std::unique_ptr<Driver> it) { return it; };
 
@@ -30,7 +33,8 @@ class Device {
   const int ordinal;
   const DeviceInfo info;
   DriverLockGate gate;
-  std::mutex loading;  // held while a kernel loads, which has to wait for the running kernels
+  std::mutex loading;     // held while a kernel loads, which has to wait for the running kernels
+  std::mutex jpegEngine;  // held while it decodes beside other work
   Parking parking;
   StreamPool streams;
   Staging staging;

@@ -23,8 +23,21 @@ IdleThreads& decoders = *new IdleThreads(spawn, "pinring jpeg", 200ms);
 
 std::size_t roomFor(const std::optional<JpegFile>& file) { return file ? (3 * file->pixels() + 255) / 256 * 256 : 0; }
 
+// Reads on from each file's header, and gives those that prove whole.
+std::vector<JpegFile*> wholeOnes(const std::vector<JpegFile*>& files) {
+  std::vector<JpegFile*> kept;
+  for (JpegFile* file : files) {
+    auto whole = parseJpeg(file->data, file->bytes, JpegPart::kAll);
+    if (!whole) continue;
+    whole->to = file->to;
+    kept.push_back(&(*file = *whole));
+  }
+  return kept;
+}
+
 // Shares the files among as many threads as their work pays for, this one included.
-void decodeAll(Device& device, bool preferHardware, Files& files) {
+void decodeAll(const Batch& batch, Files& files) {
+  Device& device = batch.reader->device;
   const bool onGpu = device.family == Family::kCuda;
   // The host does most of the work for a progressive file.
   auto workOf = [&](const JpegFile& file) { return file.bytes * (onGpu && file.isProgressive ? 16 : 1); };
@@ -45,7 +58,8 @@ void decodeAll(Device& device, bool preferHardware, Files& files) {
   }
 
   auto decode = [&](std::size_t share) {
-    onGpu ? nvjpeg::decode(device, preferHardware, shares[share]) : turbojpeg::decode(shares[share]);
+    auto whole = wholeOnes(shares[share]);
+    onGpu ? nvjpeg::decode(*batch.reader, batch.preferHardware, whole) : turbojpeg::decode(whole);
   };
   // They use this frame, so it waits for them even when it throws.
   struct Started : std::vector<std::shared_future<void>> {
@@ -86,7 +100,7 @@ void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Files& fi
     if (file) file->to = next;
     next += roomFor(file);
   }
-  decodeAll(device, batch.preferHardware, files);
+  decodeAll(batch, files);
 
   drain(stream, handle);
   auto block = device.staging.takeBlock();
@@ -129,7 +143,7 @@ void run(Stream& stream, StreamHandle handle, const Batch& batch, const std::uin
                                     std::to_string(batch.valueBytes) + " values. File " + std::to_string(i) +
                                     " is from " + std::to_string(range[0]) + " to " + std::to_string(range[1]) + ".");
     }
-    auto file = parseJpeg(values + range[0], range[1] - range[0]);
+    auto file = parseJpeg(values + range[0], range[1] - range[0], JpegPart::kHeader);
     if (file && file->pixels() > batch.maxPixels) file.reset();
     if (group.size() == kGroupFiles || (groupBytes > 0 && groupBytes + roomFor(file) > kGroupBytes)) {
       runGroup(stream, handle, batch, group, i - group.size());

@@ -13,6 +13,7 @@ struct Batch {
   Target target;
   std::size_t maxPixels;
   bool preferHardware;
+  Stream* reader;  // of the pixels
 
   std::size_t files, valueBytes;
   // In a slot, where they are read as they lie; or in arrays, from which they are first copied to the host.

@@ -87,21 +87,22 @@ std::size_t endOfScan(std::string_view all, std::size_t at) {
 
 }  // namespace
 
-std::optional<JpegFile> parseJpeg(const std::uint8_t* data, std::size_t bytes) {
+std::optional<JpegFile> parseJpeg(const std::uint8_t* data, std::size_t bytes, JpegPart part) {
   const Segment all{{reinterpret_cast<const char*>(data), bytes}};
   if (!all.startsWith("\xff\xd8")) return std::nullopt;
   JpegFile file{data, bytes};
   unsigned scans = 0;
   bool isJfif = false;  // and so YCbCr, whatever else it says
+  auto endingAt = [&](std::size_t end) -> std::optional<JpegFile> {
+    if (file.pixels() > end * kMaxPixelsPerByte) return std::nullopt;
+    file.bytes = end;
+    file.isRgb &= file.components == 3 && !isJfif;
+    return file;
+  };
   for (std::size_t at = 2; all.number(at) == 0xff;) {
     while (all.number(at) == 0xff) at++;
     unsigned marker = all.number(at++);
-    if (marker == kEnd && scans > 0) {
-      if (file.pixels() > at * kMaxPixelsPerByte) break;
-      file.bytes = at;
-      file.isRgb &= file.components == 3 && !isJfif;
-      return file;
-    }
+    if (marker == kEnd && scans > 0) return endingAt(at);
     std::size_t length = all.number(at, 2);
     if (length < 2 || at + length > bytes) break;
     const Segment segment{all.bytes.substr(at + 2, length - 2)};
@@ -112,6 +113,7 @@ std::optional<JpegFile> parseJpeg(const std::uint8_t* data, std::size_t bytes) {
       if (!readFrame(segment, file)) break;
     } else if (marker == kScan) {
       if (file.components == 0 || ++scans > kMaxScans) break;
+      if (part == JpegPart::kHeader) return endingAt(bytes);
       at = endOfScan(all.bytes, at);
     } else if (marker == kFirstApplication) {
       isJfif |= segment.startsWith("JFIF");

@@ -24,7 +24,10 @@ struct JpegFile {
   std::size_t pixels() const { return std::size_t{width} * height; }
 };
 
-// Nothing if the file is cut short or out of order, or is not 8-bit and Huffman-coded. Any thread.
-std::optional<JpegFile> parseJpeg(const std::uint8_t* data, std::size_t bytes);
+// The header is enough to tell a file's size and kind, and takes a small part of the time.
+enum class JpegPart { kHeader, kAll };
+
+// Nothing if that part is cut short or out of order, or the file is not 8-bit and Huffman-coded. Any thread.
+std::optional<JpegFile> parseJpeg(const std::uint8_t* data, std::size_t bytes, JpegPart);
 
 }  // namespace pinring

@@ -191,7 +191,7 @@ class Session {
   }
 
   // With the device current. A batch is quickest, but takes only the common kinds.
-  void decode(const std::vector<JpegFile*>& files) {
+  void decode(const std::vector<JpegFile*>& files, Stream& reader) {
     std::vector<JpegFile*> batch;
     for (JpegFile* file : files) {
       if (!parse(*file)) continue;
@@ -202,13 +202,30 @@ class Session {
         decodeParsed(*file);
       }
     }
-    if (!batch.empty()) decodeInHalves(batch);
+    decodeInRounds(batch, reader);
   }
 
  private:
   // The engine accepts wide tables, and then gets the colours wrong.
   static bool isUncommon(const JpegFile& file) {
     return file.isProgressive || file.isRgb || file.hasWideTables || file.components == 4;
+  }
+
+  // The engine puts each file on a stream of its own. When those outnumber the GPU's free hardware queues, one shares
+  // the queue of a running model, and the batch waits until that run ends. So while the reader's stream is at work, the
+  // device decodes only a few files at a time.
+  void decodeInRounds(const std::vector<JpegFile*>& files, Stream& reader) {
+    for (auto next = files.begin(); next != files.end();) {
+      std::unique_lock turn(device_.jpegEngine);
+      std::size_t count = files.end() - next;
+      if (usesHardware && !device_.driver().isIdle(reader.handle())) {
+        count = std::min(count, std::max<std::size_t>(hardwareQueueCount(), 6) - 2);
+      } else {
+        turn.unlock();
+      }
+      decodeInHalves({next, next + count});
+      next += count;
+    }
   }
 
   // One bad file fails its whole batch.
@@ -312,9 +329,10 @@ bool open(const std::string& path, Device& device, bool preferHardware) {
   return takeSession(device, preferHardware)->usesHardware;
 }
 
-void decode(Device& device, bool preferHardware, const std::vector<JpegFile*>& files) {
+void decode(Stream& reader, bool preferHardware, const std::vector<JpegFile*>& files) {
+  Device& device = reader.device;
   auto session = takeSession(device, preferHardware);
-  auto run = [&] { session->decode(files); };
+  auto run = [&] { session->decode(files, reader); };
   if (session->meetsNewKind(files)) return callFirstTime(device, run);
   device.driver().callLibrary(run, true);
 }

@@ -10,6 +10,7 @@ namespace pinring::nvjpeg {
 // Only the first path that opens counts. Returns whether the GPU's JPEG engine will be used.
 bool open(const std::string& path, Device&, bool preferHardware);
 // Returns when the pixels are there. The engine obeys no stream, so nothing queued may use their memory.
-void decode(Device&, bool preferHardware, const std::vector<JpegFile*>&);
+// It keeps out of the way of the work on `reader`, the stream that will use them.
+void decode(Stream& reader, bool preferHardware, const std::vector<JpegFile*>&);
 
 }  // namespace pinring::nvjpeg

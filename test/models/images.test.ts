@@ -5,6 +5,7 @@ import {
   float16,
   imageDecoder,
   internals,
+  kernel,
   pinned,
   pipeline,
   Stream,
@@ -215,6 +216,22 @@ describe.skipIf(!canDecode)('imageDecoder', () => {
       Atomics.store(latch, 0, 1);
       expect(await Promise.all(reads)).toEqual(expected);
     });
+  }, 30_000);
+
+  test('a batch that is decoded beside a running kernel, a few files at a time, comes out the same', async () => {
+    const kinds = await Promise.all([0, 1, 2, 3, 4, 5].map((seed) => jpeg(90 + seed, 70, seed)));
+    kinds.push(kinds[0].subarray(0, -40));
+    const files = onDevice(Array.from({ length: 71 }, (_, i) => kinds[i % 7]));
+    const source = '__global__ void spin() { for (long long start = clock64(); clock64() - start < 200000000; ); }';
+    const spin = await kernel(source, 'spin');
+    using decode = await imageDecoder({ ...size, ...BYTES });
+    const alone = await decode(files).pixels.read();
+    const out = array(Uint8Array, alone.length);
+    await synchronize();
+    spin({ grid: 1, block: 1 });
+    const { pixels, ok } = decode(files, { out });
+    expect([...(await ok.read())]).toEqual(Array.from({ length: 71 }, (_, i) => Number(i % 7 < 6)));
+    expect(await pixels.read()).toEqual(alone);
   }, 30_000);
 
   test('an untracked stream orders a call like any other work of its own', async () => {

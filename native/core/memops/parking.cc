@@ -1,7 +1,6 @@
 #include "core/memops/parking.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/device.h"
 #include "core/memops/words.h"
@@ -10,14 +9,7 @@ namespace pinring {
 namespace {
 
 // A parked stream occupies one of the GPU's hardware queues. If all were taken nothing would run, so only half may be.
-std::size_t maxParkedStreams() {
-  static const int queues = [] {
-    const char* text = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-    int count = text ? std::atoi(text) : 0;
-    return count > 0 ? std::min(count, 32) : 8;
-  }();
-  return queues / 2;
-}
+std::size_t maxParkedStreams() { return hardwareQueueCount() / 2; }
 
 void satisfy(Device& device, const Word& word) {
   WordOp write = word.op;
