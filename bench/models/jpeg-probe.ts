@@ -1,4 +1,4 @@
-// jpeg-probe.ts MODEL FOLDER SECONDS SAMPLES: the job of examples/classify, beside its model alone and its decoder alone.
+// jpeg-probe.ts MODEL FOLDER SECONDS SAMPLES [fuse]: the job of examples/classify, beside its model and its decoder alone.
 import { readFileSync } from 'node:fs';
 import {
   array,
@@ -22,6 +22,7 @@ type Job = typeof import('../../examples/classify/classify.job.ts');
 
 const [modelPath, folder] = process.argv.slice(2);
 const [seconds, samples] = process.argv.slice(4).map(Number);
+const fuse = process.argv[6] === 'fuse';
 const paths = pathsIn(folder);
 const pathsOf = (batch: number): string[] => paths.slice((batch % BATCHES) * BATCH).slice(0, BATCH);
 const [SIDE, CLASSES, WARM_UP] = [224, 1000, 8];
@@ -66,7 +67,7 @@ async function checkPixels(pixels: DeviceArray, batch: number): Promise<void> {
   }
 }
 
-/** The two stages one at a time, and each batch's logits. */
+/** The two stages one at a time, and each batch's logits. Those come from a model with no options. */
 async function apart() {
   using net = await model(modelPath);
   using decode = await imageDecoder({ width: SIDE, height: SIDE, type: float16, ...scaling });
@@ -81,7 +82,8 @@ async function apart() {
   const files = onDevice(0);
   const decoder = await time(() => decode(files));
   const x = decode(files).pixels;
-  return { model: await time(() => net({ x }, { y })), decoder, hardware: decode.hardware, logits };
+  using timed = await model(modelPath, { cuda: { fuse_conv_bias: fuse } });
+  return { model: await time(() => timed({ x }, { y })), decoder, hardware: decode.hardware, logits };
 }
 
 // Random weights magnify rounding, so the scores need only be far nearer to their own file's than to the next one's.
@@ -98,7 +100,7 @@ function check(logits: Float32Array, { ok, labels, scores }: Result<Job>['output
 // One run, timed between results, so that each sample starts and ends with the pipeline equally full.
 async function throughPipeline(logits: Float32Array[], count: number): Promise<{ times: number[]; delayMs: number }> {
   await using pipe = await pipeline<Job>(new URL('../../examples/classify/classify.job.ts', import.meta.url), {
-    params: { model: modelPath, batch: BATCH, bytes: 32 << 20, size: SIDE, ...scaling },
+    params: { model: modelPath, batch: BATCH, bytes: 32 << 20, size: SIDE, fuse, ...scaling },
     slots: 8,
   });
   const tasks = Array.from({ length: WARM_UP + samples * count + 1 }, (_, i) => pathsOf(i));

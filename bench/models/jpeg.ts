@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { Stream } from 'pinring';
 import { median } from '../median.ts';
-import type { Report } from '../report.ts';
+import type { Report, Runtime } from '../report.ts';
 import { exported } from './exported.ts';
 import type { Figures } from './jpeg-probe.ts';
 
@@ -27,11 +27,17 @@ export async function jpeg(report: Report): Promise<void> {
   const add = (name: string, us: number[], note = ''): number =>
     report.add(name, 0, us, `${Math.round(1e6 / median(us))} a second${note && `; ${note}`}`);
 
+  const [first] = report.runtimes;
+  const env = { CUDA_DEVICE_MAX_CONNECTIONS: '32' };
+  const cases: { runtime: Runtime; name: string; env?: Record<string, string>; fuse?: boolean }[] = [
+    ...report.runtimes.map((runtime) => ({ runtime, name: runtime.name })),
+    { runtime: first, name: `${first.name}, 32 queues`, env },
+    { runtime: first, name: `${first.name}, 32 queues, fused`, env, fuse: true },
+  ];
   const ours: number[] = [];
-  for (const runtime of report.runtimes) {
-    const { name } = runtime;
-    const args = [model, folder, `${report.effort.seconds * 2}`, `${report.effort.samples}`];
-    const figures = await report.run<Figures>(runtime, './models/jpeg-probe.ts', args);
+  for (const { runtime, name, env, fuse } of cases) {
+    const args = [model, folder, `${report.effort.seconds * 2}`, `${report.effort.samples}`, fuse ? 'fuse' : ''];
+    const figures = await report.run<Figures>(runtime, './models/jpeg-probe.ts', args, env);
     const alone = add(`the model alone, ${name}`, figures.model);
     add(`the decoder alone, ${name}`, figures.decoder, figures.hardware ? 'JPEG engine' : 'no JPEG engine');
     const us = add(`pinring ${name}, files to labels`, figures.pipeline);
@@ -47,7 +53,10 @@ export async function jpeg(report: Report): Promise<void> {
   const usualUs = add('DataLoader, Pillow and floats', usual, `${workers} workers`);
   const tunedUs = add("DataLoader, torchvision's decoder and bytes", tuned, `${workers} workers`);
   const gpuUs = add("torchvision's GPU decoding", gpu);
-  report.compare('speed-up over DataLoader with Pillow', usualUs, ours[0]);
-  report.ratio('speed-up over the better DataLoader', Math.min(usualUs, tunedUs), ours[0], 'at least', 2);
-  report.compare("speed-up over torchvision's GPU decoding", gpuUs, ours[0]);
+  for (const i of [0, cases.length - 1]) {
+    const { name } = cases[i];
+    report.compare(`speed-up over DataLoader with Pillow, ${name}`, usualUs, ours[i]);
+    report.ratio(`speed-up over the better DataLoader, ${name}`, Math.min(usualUs, tunedUs), ours[i], 'at least', 2);
+    report.compare(`speed-up over torchvision's GPU decoding, ${name}`, gpuUs, ours[i]);
+  }
 }
