@@ -33,8 +33,7 @@ class Device {
   const int ordinal;
   const DeviceInfo info;
   DriverLockGate gate;
-  std::mutex loading;     // held while a kernel loads, which has to wait for the running kernels
-  std::mutex jpegEngine;  // held while it decodes beside other work
+  std::mutex loading;  // held while a kernel loads, which has to wait for the running kernels
   Parking parking;
   StreamPool streams;
   Staging staging;

@@ -156,7 +156,7 @@ class Blocks {
 class Session {
  public:
   // With the device current.
-  Session(Device& device, bool preferHardware) : device_(device) {
+  Session(Device& device, bool preferHardware, std::mutex& turns) : device_(device), turns_(turns) {
     constexpr unsigned kInterpolateChroma = 1 << 5;  // as libjpeg does
     auto create = [&](Backend backend) {
       return api().create(backend, &onDevice_.allocator, &pinned_.allocator, kInterpolateChroma, &handle_);
@@ -216,7 +216,7 @@ class Session {
   // device decodes only a few files at a time.
   void decodeInRounds(const std::vector<JpegFile*>& files, Stream& reader) {
     for (auto next = files.begin(); next != files.end();) {
-      std::unique_lock turn(device_.jpegEngine);
+      std::unique_lock turn(turns_);
       std::size_t count = files.end() - next;
       if (usesHardware && !device_.driver().isIdle(reader.handle())) {
         count = std::min(count, std::max<std::size_t>(hardwareQueueCount(), 6) - 2);
@@ -284,6 +284,7 @@ class Session {
   }
 
   Device& device_;
+  std::mutex& turns_;  // all of a device's sessions share it
   Blocks onDevice_{api().allocateOnDevice}, pinned_{api().allocatePinned};
   StreamHandle stream_ = nullptr;
   Handle handle_ = nullptr;
@@ -297,6 +298,7 @@ class Session {
 struct Spare {
   std::mutex mutex;
   std::map<std::pair<Device*, bool>, std::vector<Session*>> sessions;
+  std::map<Device*, std::mutex> turns;
 }& spare = *new Spare;
 
 // Loading kernels holds the lock that launches need. A library may also add exit handlers, which must run after
@@ -313,8 +315,9 @@ std::shared_ptr<Session> takeSession(Device& device, bool preferHardware) {
   auto& shelf = spare.sessions[{&device, preferHardware}];
   Session* session = shelf.empty() ? nullptr : shelf.back();
   if (session) shelf.pop_back();
+  std::mutex& turns = spare.turns[&device];
   lock.unlock();
-  if (!session) callFirstTime(device, [&] { session = new Session(device, preferHardware); });
+  if (!session) callFirstTime(device, [&] { session = new Session(device, preferHardware, turns); });
   auto giveBack = [&shelf](Session* used) {
     std::lock_guard returning(spare.mutex);
     shelf.push_back(used);
