@@ -28,7 +28,8 @@ std::vector<JpegFile*> wholeOnes(const std::vector<JpegFile*>& files) {
   std::vector<JpegFile*> kept;
   for (JpegFile* file : files) {
     auto whole = parseJpeg(file->data, file->bytes, JpegPart::kAll);
-    if (!whole) continue;
+    // A producer that wrongly writes to a published slot could have changed the size that its room was made for.
+    if (!whole || whole->width != file->width || whole->height != file->height) continue;
     whole->to = file->to;
     kept.push_back(&(*file = *whole));
   }

@@ -140,3 +140,20 @@ test('a producer takes a large binary task while the application is blocked', as
     await pipe.close();
   }
 });
+
+test('a task for which memory runs out fails alone', async () => {
+  await using pipe = await pipeline(jobNamed('values'), { producers: 1, slots: 1, params: { words: 100_000 } });
+  await pipe.submit(new Uint8Array(40_000));
+  const real = SharedArrayBuffer;
+  globalThis.SharedArrayBuffer = class {
+    constructor() {
+      throw new RangeError('No memory.');
+    }
+  };
+  const error = await failureOf(pipe.submit(new Uint8Array(200_000))).finally(() => {
+    globalThis.SharedArrayBuffer = real;
+  });
+  expect(error.code).toBe('CHUNK_FAILED');
+  const task = new Uint8Array(40_000).fill(7);
+  expect((await pipe.submit(task)).meta).toEqual(task);
+});

@@ -19,9 +19,11 @@ export class TaskMemory implements Scratch {
 
   take(bytes: number): Uint8Array {
     if (this.#view && this.#view.length >= bytes) return this.#view;
+    // First, so that a failure leaves the old buffer: producers tell buffers apart by their length.
+    const larger = new Uint8Array(allocateShared(Math.min(2 * bytes, this.maxBytes)));
     this.discard();
-    this.#view = new Uint8Array(allocateShared(Math.min(2 * bytes, this.maxBytes)));
-    return this.#view;
+    this.#view = larger;
+    return larger;
   }
 
   /** Gives the pages back now. Shared memory does not hurry a garbage collector. */
