@@ -25,7 +25,7 @@ let net: Model;
 export const stats = () => net.stats();
 
 export async function consumer(chunks: Chunks<typeof layout>, { path, maxItems }: Params): Promise<void> {
-  const batchSizes = [1, 2, 4, ...Array.from({ length: maxItems / 8 }, (_, i) => 8 * (i + 1))];
+  const batchSizes = [1, 2, 4, 8, ...Array.from({ length: 16 }, (_, i) => (maxItems / 16) * (i + 1))];
   net = await model(path, { batchSizes });
   const [ids, vector] = [array(Int32Array, maxItems * TOKENS), array(Float32Array, maxItems * WIDTH)];
   for (const rows of batchSizes.toReversed().flatMap((size) => [size, size])) {

@@ -8,7 +8,7 @@ import { exported } from './exported.ts';
 type Effort = Omit<Settings, 'batches'>;
 
 const BATCHES = [512, 256, 128, 64];
-const MAX_ITEMS = 128;
+const MAX_ITEMS = 256;
 
 const best = (timings: Timing[]): Timing => timings.reduce((a, b) => (median(a.us) <= median(b.us) ? a : b));
 

@@ -31,8 +31,8 @@ export async function jpeg(report: Report): Promise<void> {
   const env = { CUDA_DEVICE_MAX_CONNECTIONS: '32' };
   const cases: { runtime: Runtime; name: string; env?: Record<string, string>; fuse?: boolean }[] = [
     ...report.runtimes.map((runtime) => ({ runtime, name: runtime.name })),
-    { runtime: first, name: `${first.name}, 32 queues`, env },
-    { runtime: first, name: `${first.name}, 32 queues, fused`, env, fuse: true },
+    { runtime: first, name: `${first.name}, fused`, fuse: true },
+    { runtime: first, name: `${first.name}, fused, 32 queues`, env, fuse: true },
   ];
   const ours: number[] = [];
   for (const { runtime, name, env, fuse } of cases) {
