@@ -29,10 +29,7 @@ export async function serve(
   function reply(response: ServerResponse, status: number, body: Uint8Array | string, type = 'text/plain'): void {
     if (!server.listening || status === 413) response.setHeader('Connection', 'close');
     if (status === 503) response.setHeader('Retry-After', 1);
-    // Bytes need no type, and each header slows a small answer.
-    if (typeof body === 'string') response.setHeader('Content-Type', type);
-    response.statusCode = status;
-    response.end(body);
+    response.writeHead(status, { 'Content-Type': type, 'Content-Length': Buffer.byteLength(body) }).end(body);
   }
 
   async function search(queries: Uint8Array, response: ServerResponse): Promise<void> {
@@ -43,7 +40,7 @@ export async function serve(
     const answer = isBusy ? undefined : await call(queries, { signal }).catch(() => undefined);
     room += queries.length;
     counts[answer ? 'answered' : signal?.aborted ? 'cancelled' : 'refused']++;
-    if (answer) reply(response, 200, answer.value);
+    if (answer) reply(response, 200, answer.value, 'application/octet-stream');
     else reply(response, isBusy ? 503 : 500, isBusy ? 'The server is busy.\n' : 'The search failed.\n');
   }
 
