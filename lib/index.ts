@@ -23,8 +23,8 @@ export {
   type ImageDecoder,
   type ImageFiles,
   imageDecoder,
-} from './models/images/decoder.ts';
-export type { ImageDecoderOptions, PixelType } from './models/images/options.ts';
+} from './media/decoder.ts';
+export type { ImageDecoderOptions, PixelType } from './media/options.ts';
 export { type Model, type ModelOptions, type ModelStats, model } from './models/model.ts';
 export type { Tensor, TensorInfo, Tensors } from './models/tensors.ts';
 export { type CastOptions, cast } from './ops/cast.ts';

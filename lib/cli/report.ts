@@ -1,8 +1,8 @@
 // Finds out what `pinring doctor` says. One failed check never hides the others.
 
-import { findToolchain } from '../compiler/cpu-toolchain.ts';
+import { findToolchain } from '../compiler/cpu/toolchain.ts';
 import { kernel } from '../compiler/kernel.ts';
-import { chooseNvrtc, gpuTarget } from '../compiler/nvrtc.ts';
+import { chooseNvrtc, gpuTarget } from '../compiler/nvrtc/compile.ts';
 import { addon } from '../device/addon/load.ts';
 import { array } from '../device/array.ts';
 import { type DeviceId, type DeviceInfo, deviceNameFromEnvironment, devices, findDevice } from '../device/devices.ts';

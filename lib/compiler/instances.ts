@@ -5,7 +5,7 @@ import { accessOf, type LaunchLimits, offsetsOf } from '../device/launch.ts';
 import { currentDeviceName } from '../device/scope.ts';
 import { messageOf } from '../errors.ts';
 import { compile } from './index.ts';
-import { gpuTarget } from './nvrtc.ts';
+import { gpuTarget } from './nvrtc/compile.ts';
 import type { CompileRequest } from './request.ts';
 import type { Compiled } from './types.ts';
 

@@ -3,7 +3,7 @@
 import { extname, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { checkBoolean, checkOptions, isObject, show } from '../check.ts';
-import { parameterOf, parseType } from './c-types.ts';
+import { parameterOf, parseType } from './prebuilt/c-types.ts';
 import { plainText } from './text.ts';
 import type { CompileOptions, Parameter, ProgramOptions, Unit } from './types.ts';
 

@@ -1,7 +1,7 @@
 // Parameter types come from the compiler. The epilogue packs each into a number, the numbers become the arguments of a
 // template, and that type's mangled name, which both compilers will tell, spells them out.
 import { PinringError } from '../errors.ts';
-import describe from './signature.cuh';
+import describe from './include/signature.cuh';
 import type { Parameter, Unit } from './types.ts';
 
 const kinds = ['other', 'int', 'uint', 'char', 'bool', 'float', 'half', 'void', 'bfloat'] as const;

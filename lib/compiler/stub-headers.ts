@@ -1,7 +1,7 @@
 // The system's and the toolkit's headers that kernels include. Both compilers' preludes already declare what kernels
 // want from most of them, so including one has only to succeed.
-import overloads from './overloads.cuh';
-import traits from './std-traits.cuh';
+import overloads from './include/overloads.cuh';
+import traits from './include/std-traits.cuh';
 
 const withFloatName =
   'fabs fmin fmax fmod fma fdim remainder nextafter sqrt cbrt hypot pow exp exp2 expm1 log log2 log10 log1p logb ' +

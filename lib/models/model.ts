@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { checkBoolean, checkInteger, checkOptions, isObject, show } from '../check.ts';
-import type { LoadedModel, ModelRequest, ModelSource } from '../device/addon/interface.ts';
 import { addon, sayOnce } from '../device/addon/load.ts';
+import type { LoadedModel, ModelRequest, ModelSource } from '../device/addon/models.ts';
 import { DeviceArray } from '../device/array.ts';
 import { type Device, type DeviceId, findDeviceLater, openDevice } from '../device/devices.ts';
 import { bytesOf } from '../device/elements.ts';

@@ -1,6 +1,6 @@
 // What a model takes and gives, and the checks of a run's arrays against that.
 import { checkInteger, isObject, show } from '../check.ts';
-import type { ModelPort, ModelRequest } from '../device/addon/interface.ts';
+import type { ModelPort, ModelRequest } from '../device/addon/models.ts';
 import { checkAlive, type DeviceArray, isDeviceArray } from '../device/array.ts';
 import type { Device } from '../device/devices.ts';
 import { type ElementType, sameType } from '../device/elements.ts';

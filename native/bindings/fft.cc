@@ -1,5 +1,5 @@
 #include "bindings/env_state.h"
-#include "libs/cufft.h"
+#include "math/cufft.h"
 
 namespace pinring {
 namespace {

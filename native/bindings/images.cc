@@ -1,4 +1,4 @@
-#include "libs/images.h"
+#include "media/images.h"
 
 #include <cstring>
 

@@ -1,5 +1,5 @@
 #include "bindings/env_state.h"
-#include "libs/cublas.h"
+#include "math/cublas.h"
 
 namespace pinring {
 namespace {

@@ -1,7 +1,7 @@
 #include "bindings/env_state.h"
 #include "core/exit.h"
 #include "library.h"
-#include "libs/onnxruntime.h"
+#include "models/model.h"
 
 namespace pinring {
 namespace {
@@ -97,7 +97,7 @@ Napi::Value modelStats(EnvState& thread, Info info) {
   return result;
 }
 
-// What both kinds of run take: a stream, a model, and the request that lib/device/addon/interface.ts describes.
+// What both kinds of run take: a stream, a model, and the request that lib/device/addon/models.ts describes.
 struct Request {
   Request(EnvState& on, Info info)
       : thread(on), stream(streamOf(on, sizeOf(info[0]))), model(*on.models.at(sizeOf(info[1]))) {

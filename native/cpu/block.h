@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "../../lib/compiler/cpu-abi.cuh"
+#include "../../lib/compiler/cpu/include/abi.cuh"
 #include "cpu/guard.h"
 
 namespace pinring::cpu {

@@ -1,4 +1,4 @@
-// A kernel built by the host's compiler (lib/compiler/cpu.ts), loaded into this process.
+// A kernel built by the host's compiler (lib/compiler/cpu/compile.ts), loaded into this process.
 #pragma once
 
 #include <atomic>

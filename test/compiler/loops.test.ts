@@ -1,7 +1,7 @@
 // The CPU device runs grid-stride loops row by row. Each thread must still see its own passes, in its own order.
 import { array, kernel } from 'pinring';
 import { expect, test } from 'vitest';
-import { interleaveLoops } from '../../lib/compiler/cpu-loops.ts';
+import { interleaveLoops } from '../../lib/compiler/cpu/loops.ts';
 import { onGpu } from '../support/index.ts';
 
 const FIRST = 'blockIdx.x * blockDim.x + threadIdx.x';

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { canDecode, sharp } from '../models/pictures.ts';
+import { canDecode, sharp } from '../media/pictures.ts';
 import { canRunModels, linear, onnx } from '../models/support.ts';
 import { runScript, scratchFolder } from '../support/index.ts';
 

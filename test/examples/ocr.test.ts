@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { canDecode, sharp } from '../models/pictures.ts';
+import { canDecode, sharp } from '../media/pictures.ts';
 import { canRunModels } from '../models/support.ts';
 import { runScript, scratchFolder } from '../support/index.ts';
 

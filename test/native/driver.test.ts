@@ -17,7 +17,7 @@ function write(name, text) {
   return path;
 }
 
-const callers = ['native/cuda/api.cc', 'native/libs/cublas.cc'].map((path) => readFileSync(join(root, path), 'utf8'));
+const callers = ['native/cuda/api.cc', 'native/math/cublas.cc'].map((path) => readFileSync(join(root, path), 'utf8'));
 const names = [...new Set(callers.join('').match(/(?<=")cu\w+(?=")/g))];
 const rest = write('rest.cc', names.map((it) => `extern "C" [[gnu::weak]] int ${it}() { return 0; }\n`).join(''));
 const [driver, cublas] = ['libcuda.so.1', 'libcublas.so.13'].map((name) => join(scratch.path, name));

@@ -33,7 +33,7 @@ beforeAll(async () => {
   }
   writeFiles(project, {
     'lines.txt': `${'a line\n'.repeat(1000)}a needle\n`,
-    'picture.jpg': readFileSync(join(root, 'test/models/jpeg/422.jpg')),
+    'picture.jpg': readFileSync(join(root, 'test/media/jpeg/422.jpg')),
     'frames.rgba': randomBytes(8 * 32 * 16 * 4),
     // The header of 100 vectors of 16 bytes.
     'vectors.idx': Buffer.concat([Buffer.from([0, 0, 8, 2, 0, 0, 0, 100, 0, 0, 0, 16]), vectors]),

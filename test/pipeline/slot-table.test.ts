@@ -1,6 +1,6 @@
 // The slot table alone, with no workers: the test takes the producer's and the consumer's steps itself.
 import { expect, test } from 'vitest';
-import { SlotTable } from '../../lib/pipeline/app/slot-table.ts';
+import { SlotTable } from '../../lib/pipeline/app/slots/slot-table.ts';
 import { planLayout } from '../../lib/pipeline/shared/field-layout.ts';
 import { publishSlot } from '../../lib/pipeline/shared/held-slot.ts';
 import { SlotViews } from '../../lib/pipeline/shared/slot-views.ts';

@@ -7,19 +7,19 @@ import { PinringError } from '../../errors.ts';
 import { hostRoomBytes } from '../../platform/free-memory.ts';
 import { Status } from '../../ring/ring.ts';
 import { SlotViews } from '../shared/slot-views.ts';
-import { FinisherPool } from './finisher-pool.ts';
 import { KeepAlive } from './keep-alive.ts';
 import { Lifecycle } from './lifecycle.ts';
 import { chooseProducers, chooseSlots, type ResolvedOptions } from './options.ts';
-import { ProducerSupervisor } from './producer-supervisor.ts';
-import { SlotMemory } from './slot-memory.ts';
-import { SlotTable } from './slot-table.ts';
+import { SlotMemory } from './slots/slot-memory.ts';
+import { SlotTable } from './slots/slot-table.ts';
 import type { Stats } from './stats.ts';
 import { Timeouts, tickMsFor } from './timeouts.ts';
 import { Trace } from './trace.ts';
-import { Work } from './work.ts';
-import type { WorkerHandle } from './worker-handle.ts';
-import { WorkerPool } from './worker-pool.ts';
+import { Work } from './work/work.ts';
+import { FinisherPool } from './workers/finisher-pool.ts';
+import { ProducerSupervisor } from './workers/producer-supervisor.ts';
+import type { WorkerHandle } from './workers/worker-handle.ts';
+import { WorkerPool } from './workers/worker-pool.ts';
 
 /** How long close() waits for slots whose results nobody is owed, and then for producers to return. */
 const CLOSE_GRACE_MS = 1000;

@@ -7,7 +7,7 @@ import { messageOf } from '../../errors.ts';
 import type { Settings } from '../pipeline-types.ts';
 import type { Plan } from '../shared/field-layout.ts';
 import type { JobModule, WorkerSettings } from '../shared/messages.ts';
-import { findJob } from './job-file.ts';
+import { findJob } from './workers/job-file.ts';
 
 const MAX_PRODUCERS = 1024;
 const MAX_FINISHERS = 1024;

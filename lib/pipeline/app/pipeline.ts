@@ -11,11 +11,11 @@ import type {
 } from '../pipeline-types.ts';
 import { Controller } from './controller.ts';
 import { checkSettings } from './options.ts';
-import { remote } from './remote.ts';
-import { RequestBatcher } from './request-batcher.ts';
 import type { Stats } from './stats.ts';
-import type { Work } from './work.ts';
-import type { WorkerHandle } from './worker-handle.ts';
+import { RequestBatcher } from './work/request-batcher.ts';
+import type { Work } from './work/work.ts';
+import { remote } from './workers/remote.ts';
+import type { WorkerHandle } from './workers/worker-handle.ts';
 
 // Its workers keep a controller alive, so one that the application has dropped is closed through this.
 const collected = new FinalizationRegistry<Controller>((controller) => void controller.close().catch(() => {}));

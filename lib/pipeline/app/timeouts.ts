@@ -5,12 +5,12 @@ import { Outcome } from '../../ring/headers.ts';
 import { RingWord, SlotNumber, SlotWord } from '../../ring/layout.ts';
 import { APPLICATION } from '../../ring/ring.ts';
 import { Doubt } from '../shared/worker-status.ts';
-import type { FinisherPool } from './finisher-pool.ts';
 import type { ResolvedOptions } from './options.ts';
-import type { SlotRecord } from './slot-record.ts';
-import type { Work } from './work.ts';
-import type { WorkerHandle } from './worker-handle.ts';
-import type { WorkerPool } from './worker-pool.ts';
+import type { SlotRecord } from './slots/slot-record.ts';
+import type { Work } from './work/work.ts';
+import type { FinisherPool } from './workers/finisher-pool.ts';
+import type { WorkerHandle } from './workers/worker-handle.ts';
+import type { WorkerPool } from './workers/worker-pool.ts';
 
 /** How long a run's end waits to see whether a producer that disposed of a slot was in the middle of a throw. */
 const DOUBT_MS = 10_000;

@@ -1,0 +1,71 @@
+// What the application knows of one slot. Only the slot table changes it.
+import { show } from '../../../check.ts';
+import { type ErrorCode, PinringError } from '../../../errors.ts';
+import { Outcome } from '../../../ring/headers.ts';
+import type { Serialized } from '../../shared/serialize.ts';
+import type { NamedViews } from '../../shared/slot-views.ts';
+import { TaskMemory } from './task-memory.ts';
+
+/** Whoever waits for a slot's result. It must take the result or cancel it in the end. */
+export interface Recipient {
+  readonly lease: boolean;
+  /** Whether close() waits for the slot for as long as it takes. */
+  readonly isOwed: boolean;
+  finished(record: SlotRecord): void;
+}
+
+/** Each slot has one, used again and again. */
+export class WritableSlotRecord {
+  readonly slot: number;
+  /** It grows up to the size of the slot's input, so a task that its producer copies in fits. */
+  readonly taskMemory: TaskMemory;
+  /** `out` is with a producer, a consumer, the device or a finisher. `done` waits for its recipient. */
+  state: 'free' | 'out' | 'done' | 'leased' | 'quarantined' = 'free';
+  index = 0;
+  task: unknown;
+  /** False in a run without tasks, and for the application's own claims. */
+  hasTask = false;
+  /** The task as its producer got it, for its finisher. None for a number. */
+  sentTask: Serialized | undefined;
+  offeredAt = 0;
+  /** Nobody, once the result is no longer wanted. */
+  recipient: Recipient | undefined;
+  outcome: number = Outcome.ok;
+  error: PinringError | undefined;
+  /** A task or a meta value that the slot's header cannot hold. */
+  value: Serialized | undefined;
+  /** A large output, copied off the event loop. */
+  output: NamedViews | undefined;
+  /** What its finisher returned. */
+  returned: { value: unknown } | undefined;
+  /** Who has lost the slot, but may still write to it. */
+  staleWriter: object | undefined;
+
+  constructor(slot: number, inputBytes: number) {
+    this.slot = slot;
+    this.taskMemory = new TaskMemory(inputBytes);
+  }
+
+  begin(index: number, task: unknown, hasTask: boolean, recipient: Recipient): void {
+    this.state = 'out';
+    this.index = index;
+    this.task = task;
+    this.hasTask = hasTask;
+    this.recipient = recipient;
+    this.outcome = Outcome.ok;
+  }
+
+  end(): void {
+    this.task = this.sentTask = this.recipient = this.error = this.output = this.returned = undefined;
+    this.state = this.staleWriter ? 'quarantined' : 'free';
+  }
+
+  /** An error about this chunk. */
+  failure(code: ErrorCode, what: string, cause?: unknown): PinringError {
+    const { task, index } = this;
+    const subject = task === undefined ? `Chunk ${index}` : `Task ${show(task)} (chunk ${index})`;
+    return new PinringError(code, `${subject} ${what}`, { task, index, ...(cause !== undefined && { cause }) });
+  }
+}
+
+export type SlotRecord = Readonly<WritableSlotRecord>;

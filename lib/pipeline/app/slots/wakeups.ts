@@ -1,0 +1,136 @@
+// When the application wakes its producers, and how it is woken for results. For the application's thread.
+import { setImmediate } from 'node:timers';
+import { MAY_SPIN, now } from '../../../clock.ts';
+import { RingWord } from '../../../ring/layout.ts';
+import { type Ring, whenRung } from '../../../ring/ring.ts';
+import type { Counters } from '../stats.ts';
+
+/** What it costs this thread to wake one producer. */
+const WAKE_MS = 0.01;
+/** While more offers are coming, up to this much filling is gathered for one round of waking. */
+const GATHER_MS = 0.64;
+/** With at least this many chunks a millisecond, spare producers stand by. */
+const BUSY_CHUNKS = 20;
+const RATE_WINDOW_MS = 2;
+/** Fewer quiet windows in a row are only a pause. */
+const QUIET_WINDOWS = 4;
+/** With `release: 'poll'`, how long the event loop keeps looking for a result before it sleeps. */
+const POLL_MS = MAY_SPIN ? 2 : 0.2;
+/** How long one turn of it looks. */
+const POLL_TURN_MS = MAY_SPIN ? 0.03 : 0;
+/** Callers who ask again at once, and whose results are quick, would never let the event loop turn. */
+const TURN_MS = 0.5;
+/** A batch's callers all go on before any timer can. So a turn answers about this many, or more after a long turn. */
+const CALLERS_PER_MS = 200;
+
+export interface ResultSource {
+  /** Takes the results that have come, until each consumer's have answered `mostCallers`. False if there were none. */
+  collect(mostCallers: number): boolean;
+  isExpecting(): boolean;
+}
+
+export class Wakeups {
+  readonly #ring: Ring;
+  readonly #source: ResultSource;
+  readonly #counters: Pick<Counters, 'batchedItems'>;
+  #unwoken = 0;
+  #offers = 0;
+  #countedAt = 0;
+  #quietWindows = 0;
+  #listening = false;
+  #turnedAt = 0;
+  #collectedAt = 0;
+  /** Whether the last look may have left results behind, for which no bell will ring. */
+  #isBehind = false;
+  #pollUntil = 0;
+  #polling = false;
+
+  constructor(ring: Ring, source: ResultSource, counters: Pick<Counters, 'batchedItems'>) {
+    this.#counters = counters;
+    this.#ring = ring;
+    this.#source = source;
+  }
+
+  offered(): void {
+    this.#unwoken++;
+    this.#offers++;
+  }
+
+  /** Tells the producers of new offers. Unless a caller `isWaiting`, it may leave a few cheap ones for the next call. */
+  wakeProducers(fillMs: number, isWaiting: boolean): void {
+    if (this.#unwoken === 0) return;
+    const workMs = this.#unwoken * fillMs;
+    const later = !isWaiting && workMs < GATHER_MS && this.#unwoken < this.#ring.slots >> 3;
+    if (later && this.#ring.read(RingWord.idleProducers) === 0) return;
+    this.#countWanted(fillMs);
+    // Waking n takes n * WAKE_MS, and they then take workMs / n. The sum is least at this n.
+    const best = Math.ceil(Math.sqrt(workMs / WAKE_MS)) || 1;
+    this.#ring.wakeProducers(later ? 0 : Math.min(this.#unwoken, best));
+    if (!later) this.#unwoken = 0;
+  }
+
+  /** Collects whenever a consumer rings, for as long as results are to come. */
+  listen(): void {
+    if (this.#listening) return;
+    this.#listening = true;
+    if (this.#isTurnDue()) setImmediate(this.#listenAfterTurn);
+    else queueMicrotask(this.#listen);
+  }
+
+  pollBriefly(): void {
+    this.#pollUntil = now() + POLL_MS;
+    if (!this.#polling) setImmediate(this.#poll);
+    this.#polling = true;
+  }
+
+  #isTurnDue(): boolean {
+    return now() - this.#turnedAt > TURN_MS;
+  }
+
+  #collect(): boolean {
+    const [time, before] = [now(), this.#counters.batchedItems];
+    const mostCallers = CALLERS_PER_MS * Math.max(1, time - this.#collectedAt);
+    this.#collectedAt = time;
+    const found = this.#source.collect(mostCallers);
+    this.#isBehind = this.#counters.batchedItems >= before + mostCallers;
+    return found;
+  }
+
+  // Twice as many as the fills keep busy, so that the number grows for as long as they are the bottleneck.
+  #countWanted(fillMs: number): void {
+    const elapsedMs = now() - this.#countedAt;
+    if (elapsedMs < RATE_WINDOW_MS) return;
+    const rate = this.#offers / elapsedMs;
+    this.#quietWindows = rate < BUSY_CHUNKS ? this.#quietWindows + 1 : 0;
+    const { words } = this.#ring;
+    if (this.#quietWindows === 0) Atomics.store(words, RingWord.wantedProducers, Math.ceil(2 * rate * fillMs) + 1);
+    else if (this.#quietWindows >= QUIET_WINDOWS) Atomics.store(words, RingWord.wantedProducers, 0);
+    this.#offers = 0;
+    this.#countedAt += elapsedMs;
+  }
+
+  // A result ends the turn at once, since whoever gets it runs only then.
+  readonly #poll = (): void => {
+    const until = now() + POLL_TURN_MS;
+    while (!this.#collect() && this.#source.isExpecting() && now() < until);
+    this.#polling = this.#source.isExpecting() && now() < this.#pollUntil;
+    if (this.#polling) setImmediate(this.#poll);
+    else if (this.#source.isExpecting()) this.listen();
+  };
+
+  // While this thread polls it does not wait on the bell, since waking it would cost the consumer a system call.
+  readonly #listen = (): void => {
+    const seen = this.#ring.read(RingWord.resultBell);
+    if (!this.#polling) this.#collect();
+    this.#listening = !this.#polling && this.#source.isExpecting();
+    if (!this.#listening) return;
+    const rung = !this.#isBehind && !this.#isTurnDue() && whenRung(this.#ring, RingWord.resultBell, seen);
+    if (rung) rung.then(this.#listen);
+    else setImmediate(this.#listenAfterTurn);
+  };
+
+  readonly #listenAfterTurn = (): void => {
+    this.#turnedAt = now();
+    this.#listen();
+  };
+}

@@ -1,0 +1,134 @@
+// One submit() or claim(). For the application's thread.
+import { onAbort } from '../../../abort.ts';
+import { checkBoolean, checkOptions, checkSignal } from '../../../check.ts';
+import { type Deferred, deferred } from '../../../clock.ts';
+import { Outcome } from '../../../ring/headers.ts';
+import { APPLICATION } from '../../../ring/ring.ts';
+import type { SubmitOptions } from '../../pipeline-types.ts';
+import { type Filler, HeldSlot } from '../../shared/held-slot.ts';
+import type { SlotViews } from '../../shared/slot-views.ts';
+import type { SlotRecord } from '../slots/slot-record.ts';
+import type { SlotTable } from '../slots/slot-table.ts';
+import { Request, type Requests } from './requests.ts';
+
+const KEYS = ['signal', 'lease'];
+
+/** A claim is also the filler of its slot. */
+export class Call extends Request implements Filler {
+  readonly owner = APPLICATION;
+  readonly views: SlotViews;
+  readonly values: SlotTable;
+  readonly #isClaim: boolean;
+  readonly #signal: AbortSignal | undefined;
+  /** What the caller waits for now: the slot, or the result. */
+  #answer: Deferred<unknown> | undefined;
+  /** Why it ended early. */
+  #refusal: { reason: unknown } | undefined;
+  #stopListening: (() => void) | undefined;
+  #held: HeldSlot | undefined;
+
+  constructor(requests: Requests, method: string, task: unknown, options: SubmitOptions | undefined) {
+    const { signal, lease = false } = checkOptions(method, options, KEYS);
+    super(requests, task, checkBoolean('lease', lease));
+    this.#signal = checkSignal(signal);
+    signal?.throwIfAborted();
+    this.values = requests.context.table;
+    this.views = this.values.views;
+    this.#isClaim = method !== 'submit()';
+  }
+
+  override get needsProducer(): boolean {
+    return !this.#isClaim;
+  }
+
+  override get isOwed(): boolean {
+    return !this.#isClaim || this.#answer !== undefined;
+  }
+
+  /** Joins the queue. Resolves to the result, or for a claim to the slot. */
+  wait(): Promise<unknown> {
+    this.requests.checkQueue();
+    this.#listen();
+    const answer = this.#expect();
+    this.requests.waitingCalls++;
+    this.requests.enqueue(this);
+    this.values.advance();
+    return answer;
+  }
+
+  tryClaim(): HeldSlot | null {
+    if (!this.requests.hasRoom()) return null;
+    this.#listen();
+    this.accept();
+    return this.#claim();
+  }
+
+  override takeSlot(): void {
+    this.requests.waitingCalls--;
+    if (this.#isClaim) this.resolve(this.#claim());
+    else super.takeSlot();
+  }
+
+  override refuse(reason: unknown): void {
+    this.#refusal = { reason };
+    // The caller may still be writing to a slot that it holds, so that stays out of use until the caller ends it.
+    if (this.#held && HeldSlot.isOpen(this.#held))
+      this.values.revoke(this.record as SlotRecord, APPLICATION, undefined, this);
+    if (this.isQueued) this.requests.waitingCalls--;
+    super.refuse(reason);
+  }
+
+  check(): void {
+    if (!this.#refusal) return;
+    this.values.endQuarantine(this);
+    throw this.#refusal.reason;
+  }
+
+  ended(_slot: HeldSlot, outcome: number): Promise<unknown> | undefined {
+    if (outcome !== Outcome.ok) return void this.cancel();
+    if (this.requests.context.poll) this.values.pollBriefly();
+    return this.#expect();
+  }
+
+  disposed(slot: HeldSlot): void {
+    if (this.#refusal) this.values.endQuarantine(this);
+    else slot.skip();
+  }
+
+  protected resolve(value: unknown): void {
+    this.#settle()?.resolve(value);
+  }
+
+  protected reject(reason: unknown): void {
+    this.#settle()?.reject(reason);
+  }
+
+  protected override end(): void {
+    super.end();
+    this.#stopListening?.();
+  }
+
+  #claim(): HeldSlot {
+    this.record = this.values.keep(this);
+    this.#held = new HeldSlot(this, this.record.slot, undefined);
+    return this.#held;
+  }
+
+  #listen(): void {
+    const signal = this.#signal;
+    if (signal) this.#stopListening = onAbort(signal, () => this.refuse(signal.reason));
+  }
+
+  #expect(): Promise<unknown> {
+    this.#answer = deferred();
+    this.requests.context.waiting(1);
+    return this.#answer.promise;
+  }
+
+  #settle(): Deferred<unknown> | undefined {
+    const answer = this.#answer;
+    this.#answer = undefined;
+    if (answer) this.requests.context.waiting(-1);
+    return answer;
+  }
+}
