@@ -1,4 +1,6 @@
 // The addon's interface, as native/bindings defines it. Numbers name its objects; each is valid in one thread.
+import type { NativeMedia } from './media.ts';
+import type { NativeModels } from './models.ts';
 
 /** An array's id, or the bytes of a typed array. */
 export type Memory = number | Uint8Array;
@@ -30,46 +32,6 @@ interface NvrtcRequest {
 type Product = Record<'a' | 'b' | 'c' | 'aOffset' | 'bOffset' | 'cOffset' | 'm' | 'n' | 'k', number> &
   Record<'transposeA' | 'transposeB', boolean> & { cName: string };
 
-export type NativeDecoder = Record<'stream' | 'maxPixels', number> & {
-  resize: { handle: number };
-  target: Uint8Array;
-  hardware: boolean;
-};
-type ImageArrays = 'values' | 'offsets' | 'deviceValues' | 'earlyPixels' | 'earlyOk' | 'pixels' | 'ok';
-type ImageBatch = Record<'files' | 'valueBytes', number> & Record<ImageArrays, { handle: Memory; byteOffset: number }>;
-
-export interface ModelSource extends Record<'cuda' | 'session' | 'dimensions', [string, string][]> {
-  library: string;
-  file: string | Uint8Array;
-  threads: number;
-  graphs: boolean;
-}
-
-/** An open dimension is negative. `type` is ONNX's number. */
-export interface ModelPort {
-  name: string;
-  type: number;
-  shape: number[];
-  dimensionNames: string[];
-}
-
-export interface LoadedModel {
-  id: number;
-  inputs: ModelPort[];
-  outputs: ModelPort[];
-  nodesOnCpu: string[];
-}
-
-type ModelArray = Record<'array' | 'offset' | 'bytes', number>;
-
-export interface ModelRequest {
-  inputs: ({ port: number; shape: readonly number[] } & ModelArray)[];
-  outputs: ({ port: number } & Partial<ModelArray>)[];
-  /** The batch is padded if these differ. */
-  rows: number;
-  paddedRows: number;
-}
-
 export interface DeviceSlotsOptions {
   /** Each slot's page-locked memory. */
   input: Uint8Array[];
@@ -81,7 +43,7 @@ export interface DeviceSlotsOptions {
   wake(): void;
 }
 
-export interface Native {
+export interface Native extends NativeMedia, NativeModels {
   readonly path: string;
   attach(
     makeError: (code: string, message: string, cudaName: string) => Error,
@@ -183,21 +145,6 @@ export interface Native {
     library: string,
   ): void;
   matmul(stream: number, product: Product, library: string): void;
-
-  /** Resolves to whether a GPU's JPEG engine will be used. */
-  openJpeg(device: number, library: string, hardware: boolean): Promise<boolean>;
-  decodeImages(stream: number, decoder: NativeDecoder, batch: ImageBatch): void;
-
-  openOnnxRuntime(library: string, needed: readonly string[], withCuda: boolean): Promise<string>;
-  loadModel(device: number, source: ModelSource): Promise<LoadedModel>;
-  releaseModel(model: number): void;
-  modelStats(model: number): { runs: number; replayed: number; graphs: number; whyNoGraphs: string };
-  queueModel(stream: number, model: number, request: ModelRequest): void;
-  runModel(
-    stream: number,
-    model: number,
-    request: ModelRequest,
-  ): Promise<{ array: number; holder: object; shape: number[] }[]>;
 
   createDeviceSlots(
     stream: number,

@@ -1,0 +1,16 @@
+// The addon's interface for pictures, as native/bindings/images.cc defines it.
+
+export type NativeDecoder = Record<'stream' | 'maxPixels', number> & {
+  resize: { handle: number };
+  target: Uint8Array;
+  hardware: boolean;
+};
+type ImageArrays = 'values' | 'offsets' | 'deviceValues' | 'earlyPixels' | 'earlyOk' | 'pixels' | 'ok';
+type ImageBatch = Record<'files' | 'valueBytes', number> &
+  Record<ImageArrays, { handle: number | Uint8Array; byteOffset: number }>;
+
+export interface NativeMedia {
+  /** Resolves to whether a GPU's JPEG engine will be used. */
+  openJpeg(device: number, library: string, hardware: boolean): Promise<boolean>;
+  decodeImages(stream: number, decoder: NativeDecoder, batch: ImageBatch): void;
+}
