@@ -4,7 +4,13 @@ MODULES ?= node_modules
 OPTIMIZE ?= -O2
 
 SOURCES := $(wildcard native/*/*.cc native/*/*/*.cc)
+# Parsing headers takes most of the time, so for a fresh build UNITY=1 compiles each folder as one unit.
+UNITS := core bindings cpu models media cuda math inspect
+ifdef UNITY
+OBJECTS := $(UNITS:%=$(BUILD)/units/%.o)
+else
 OBJECTS := $(SOURCES:%.cc=$(BUILD)/%.o)
+endif
 
 # Without SWALLOW_UNTHROWABLE, terminating a worker inside a call aborts the process.
 DEFINES := -DNAPI_VERSION=8 -DNAPI_CPP_EXCEPTIONS -DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS
@@ -23,5 +29,10 @@ $(BUILD)/abi.h: lib/device/addon/abi.ts Makefile
 $(BUILD)/%.o: %.cc Makefile | $(BUILD)/abi.h
 	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) $(DEFINES) $(INCLUDES) $(CXXFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/units/%.o: native/% Makefile | $(BUILD)/abi.h
+	@mkdir -p $(@D)
+	printf '#include "%s"\n' $(patsubst native/%,%,$(filter native/$*/%,$(SOURCES))) > $(@:.o=.cc)
+	$(CXX) $(FLAGS) -Wno-subobject-linkage $(DEFINES) $(INCLUDES) $(CXXFLAGS) -MMD -MP -c $(@:.o=.cc) -o $@
 
 -include $(OBJECTS:.o=.d)

@@ -202,6 +202,9 @@ class Backend {
 Backend& cudaBackend();
 Backend& cpuBackend();
 
+// A driver calls this when it first learns that its device has faulted, on any thread. It does not block.
+inline std::atomic<void (*)()> announceFault{+[] {}};
+
 // Set by whoever runs a host function. Drivers refuse every call while it is, where CUDA might deadlock.
 inline thread_local bool inHostFunction = false;
 

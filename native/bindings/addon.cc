@@ -13,6 +13,12 @@ std::size_t sizeOf(Napi::Value value) { return sizeOf(value.As<Napi::Number>().D
 
 std::string stringOf(Napi::Value value) { return value.As<Napi::String>().Utf8Value(); }
 
+std::vector<std::string> stringsOf(Napi::Value list) {
+  std::vector<std::string> strings;
+  forEach(list, [&](Napi::Value item) { strings.push_back(stringOf(item)); });
+  return strings;
+}
+
 // lib/ passes Uint8Arrays only: the runtimes differ on newer element types.
 Bytes bytesOf(Napi::Value view) {
   napi_typedarray_type type;

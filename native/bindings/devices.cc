@@ -58,6 +58,48 @@ Napi::Value checkFault(EnvState&, Info info) {
   return {};
 }
 
+// The threads that have asked to hear of faults.
+struct FaultListeners {
+  std::mutex mutex;
+  std::set<std::weak_ptr<Mailbox>, std::owner_less<>> mailboxes;
+}& faultListeners = *new FaultListeners;
+
+void callFaultCallbacks(Napi::Env env) {
+  auto& items = EnvState::of(env).faultCallbacks.items;
+  std::vector<Id> due;
+  for (auto& [id, entry] : items) {
+    if (entry.device->hasFaulted()) due.push_back(id);
+  }
+  for (Id id : due) {
+    if (auto node = items.extract(id)) node.mapped().callback.Call({});
+  }
+}
+
+void wakeFaultListeners() {
+  std::lock_guard lock(faultListeners.mutex);
+  for (auto& listener : faultListeners.mailboxes) {
+    if (auto mailbox = listener.lock()) mailbox->post(callFaultCallbacks);
+  }
+}
+
+Napi::Value onFault(EnvState& thread, Info info) {
+  Device& device = deviceOf(info[0]);
+  announceFault = wakeFaultListeners;
+  {
+    std::lock_guard lock(faultListeners.mutex);
+    auto& all = faultListeners.mailboxes;
+    for (auto it = all.begin(); it != all.end();) it = it->expired() ? all.erase(it) : std::next(it);
+    all.insert(thread.mailbox);
+  }
+  if (device.hasFaulted()) thread.mailbox->post(callFaultCallbacks);
+  return thread.faultCallbacks.add(thread.env, {&device, Napi::Persistent(info[1].As<Napi::Function>())});
+}
+
+Napi::Value offFault(EnvState& thread, Info info) {
+  thread.faultCallbacks.items.erase(sizeOf(info[0]));
+  return {};
+}
+
 Napi::Value noteRawAddress(EnvState&, Info info) {
   deviceOf(info[0]).hasGivenAddresses = true;
   return {};
@@ -98,6 +140,8 @@ void defineDevices(Napi::Object exports) {
   define(exports, "setDriverVariables", setDriverVariables);
   define(exports, "warmUp", warmUp);
   define(exports, "checkFault", checkFault);
+  define(exports, "onFault", onFault);
+  define(exports, "offFault", offFault);
   define(exports, "noteRawAddress", noteRawAddress);
   define(exports, "synchronizeDevice", synchronizeDevice);
   define(exports, "flushOutput", flushOutput);

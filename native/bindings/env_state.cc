@@ -42,6 +42,7 @@ void EnvState::end() {
   kernels.items.clear();
   models.items.clear();
   callbacks.items.clear();
+  faultCallbacks.items.clear();
   pending_.clear();
   makeError.Reset();
   scratchHolder.Reset();

@@ -65,6 +65,10 @@ class EnvState {
     std::shared_ptr<HostMemory::Release> release;
     Napi::FunctionReference done;
   };
+  struct FaultEntry {
+    Device* device;
+    Napi::FunctionReference callback;
+  };
   struct SlotsEntry {
     std::unique_ptr<DeviceSlots> slots;
     Napi::FunctionReference wake;
@@ -119,6 +123,7 @@ class EnvState {
   Table<std::shared_ptr<onnx::Model>> models{"model"};
   Table<SlotsEntry> deviceSlots{"consumer"};
   Table<Napi::FunctionReference> callbacks{"callback"};
+  Table<FaultEntry> faultCallbacks{"callback"};
 
  private:
   struct Pending {
@@ -144,12 +149,31 @@ inline std::size_t sizeOf(double value) {
 std::size_t sizeOf(Napi::Value);
 Bytes bytesOf(Napi::Value typedArray);
 std::string stringOf(Napi::Value);
+std::vector<std::string> stringsOf(Napi::Value list);
 Device& deviceOf(Napi::Value);
 Stream& streamOf(EnvState&, Id);
 // An array's id and an offset, or a pinned typed array. Nothing for a pageable one.
 std::optional<Place> placeOf(EnvState&, Napi::Value arrayOrView, std::size_t offset, std::size_t bytes);
 // An id for the memory, which lasts until it is released or `holder` is collected.
 Napi::Value addArray(EnvState&, std::shared_ptr<DeviceMemory>, Napi::Value holder);
+
+template <class Visit>
+void forEach(Napi::Value value, Visit visit) {
+  auto list = value.As<Napi::Array>();
+  for (std::uint32_t i = 0, length = list.Length(); i < length; i++) visit(list.Get(i).As<Napi::Object>());
+}
+
+template <class Items, class Convert>
+Napi::Array listOf(Napi::Env env, const Items& items, Convert convert) {
+  auto list = Napi::Array::New(env);
+  for (const auto& item : items) list.Set(list.Length(), convert(item));
+  return list;
+}
+
+template <class Items>
+Napi::Array listOf(Napi::Env env, const Items& items) {
+  return listOf(env, items, [](const auto& item) { return item; });
+}
 
 using Binding = Napi::Value (*)(EnvState&, Info);
 void define(Napi::Object exports, const char* name, Binding);

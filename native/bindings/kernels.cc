@@ -8,25 +8,6 @@
 namespace pinring {
 namespace {
 
-template <class F>
-void forEach(Napi::Value value, F&& visit) {
-  auto list = value.As<Napi::Array>();
-  for (std::uint32_t i = 0; i < list.Length(); i++) visit(list.Get(i));
-}
-
-std::vector<std::string> stringsOf(Napi::Value value) {
-  std::vector<std::string> strings;
-  forEach(value, [&](Napi::Value item) { strings.push_back(stringOf(item)); });
-  return strings;
-}
-
-template <class T>
-Napi::Array toArray(Napi::Env env, const std::vector<T>& items) {
-  auto list = Napi::Array::New(env);
-  for (const T& item : items) list.Set(list.Length(), item);
-  return list;
-}
-
 Napi::Value nvrtcVersion(EnvState& thread, Info info) {
   return thread.inBackground([libraries = stringsOf(info[0])]() -> Answer {
     auto version = nvrtc::version(libraries);
@@ -35,7 +16,7 @@ Napi::Value nvrtcVersion(EnvState& thread, Info info) {
       auto result = Napi::Object::New(env);
       result.Set("major", version.major);
       result.Set("minor", version.minor);
-      result.Set("architectures", toArray(env, version.architectures));
+      result.Set("architectures", listOf(env, version.architectures));
       return result;
     };
   });
@@ -55,7 +36,7 @@ Napi::Value nvrtcCompile(EnvState& thread, Info info) {
       result.Set("log", output.log);
       result.Set("image", image);
       result.Set("ptx", output.ptx);
-      result.Set("loweredNames", toArray(env, output.loweredNames));
+      result.Set("loweredNames", listOf(env, output.loweredNames));
       return result;
     };
   });
@@ -74,16 +55,14 @@ Napi::Value loadKernels(EnvState& thread, Info info) {
   Bytes code = bytesOf(info[0]);
   Image image{{code.data, code.data + code.size}, {}, {}};
   std::vector<std::shared_ptr<Kernel>> kernels;
-  forEach(info[1], [&](Napi::Value value) {
-    auto given = value.As<Napi::Object>();
+  forEach(info[1], [&](Napi::Object given) {
     kernels.push_back(thread.kernels.at(sizeOf(given.Get("handle"))));
     kernels.back()->hasHiddenState = given.Get("hasHiddenState").ToBoolean();
     auto& offsets = image.entries.emplace_back(Image::Entry{stringOf(given.Get("entry")), {}}).parameterOffsets;
     forEach(given.Get("offsets"), [&](Napi::Value at) { offsets.push_back(static_cast<unsigned>(sizeOf(at))); });
   });
   std::vector<Access> accesses;
-  forEach(info[2], [&](Napi::Value value) {
-    auto given = value.As<Napi::Object>();
+  forEach(info[2], [&](Napi::Object given) {
     image.variables.push_back(stringOf(given.Get("entry")));
     accesses.push_back(accessOf(given.Get("access").ToNumber()));
   });

@@ -6,24 +6,6 @@
 namespace pinring {
 namespace {
 
-template <class Items, class Convert>
-Napi::Array listOf(Napi::Env env, const Items& items, Convert convert) {
-  auto list = Napi::Array::New(env);
-  for (const auto& item : items) list.Set(list.Length(), convert(item));
-  return list;
-}
-
-template <class Items>
-Napi::Array listOf(Napi::Env env, const Items& items) {
-  return listOf(env, items, [](const auto& item) { return item; });
-}
-
-template <class Visit>
-void forEach(Napi::Value value, Visit visit) {
-  auto list = value.As<Napi::Array>();
-  for (std::uint32_t i = 0, length = list.Length(); i < length; i++) visit(list.Get(i).As<Napi::Object>());
-}
-
 // From a list of [key, value].
 onnx::Settings settingsOf(Napi::Value entries) {
   onnx::Settings settings;
@@ -44,8 +26,7 @@ Napi::Array portsOf(Napi::Env env, const std::vector<onnx::Port>& ports) {
 
 // Opens what the CUDA provider needs and the loader would not find, then ONNX Runtime. Resolves to its version.
 Napi::Value openOnnxRuntime(EnvState& thread, Info info) {
-  std::vector<std::string> needed;
-  forEach(info[1], [&](Napi::Value path) { needed.push_back(stringOf(path)); });
+  auto needed = stringsOf(info[1]);
   return thread.inBackground([path = stringOf(info[0]), needed, cuda = info[2].ToBoolean().Value()]() -> Answer {
     for (const std::string& library : needed) Library{library};
     const onnx::Api& api = onnx::Api::open(path);

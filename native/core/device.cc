@@ -64,6 +64,15 @@ std::vector<Device*> Device::allOpen() {
   return registry.devices;
 }
 
+bool Device::hasFaulted() noexcept {
+  try {
+    checkFault();
+    return false;
+  } catch (const Error& error) {
+    return error.is(code::kFault);
+  }
+}
+
 EventHandle Device::takeEvent(bool timed) {
   std::unique_lock lock(eventMutex_);
   auto& spare = events_[timed];

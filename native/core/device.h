@@ -49,6 +49,7 @@ class Device {
   // A stream for pinring's own frees, and for Parking::rescue(). It never waits for anything, so they always run.
   StreamHandle service() const { return service_; }
   void checkFault() { driver_->isIdle(service_); }
+  bool hasFaulted() noexcept;
 
   EventHandle takeEvent(bool timed);
   void returnEvent(EventHandle, bool timed) noexcept;

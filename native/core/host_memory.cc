@@ -20,7 +20,7 @@ struct Stuck {
   std::size_t bytes;
 };
 
-struct Registry {
+struct PinRegistry {
   std::mutex mutex;
   std::vector<Stuck> stuck;
   std::map<const std::uint8_t*, std::shared_ptr<HostMemory>> byStart;
@@ -31,7 +31,7 @@ struct Registry {
     auto& memory = std::prev(after)->second;
     return memory->host + memory->bytes > start ? memory : nullptr;
   }
-}& registry = *new Registry;
+}& pins = *new PinRegistry;
 
 // Tries again to unlock the stuck ranges that overlap a new one. The old registration cannot be reused, because other
 // pages may lie at those addresses by now.
@@ -40,18 +40,18 @@ void undoStuck(Family family, const std::uint8_t* host, std::size_t bytes) {
     return it.device->family == family && it.host < host + bytes && host < it.host + it.bytes;
   };
   for (;;) {
-    std::unique_lock lock(registry.mutex);
-    auto found = std::find_if(registry.stuck.begin(), registry.stuck.end(), isInTheWay);
-    if (found == registry.stuck.end()) return;
+    std::unique_lock lock(pins.mutex);
+    auto found = std::find_if(pins.stuck.begin(), pins.stuck.end(), isInTheWay);
+    if (found == pins.stuck.end()) return;
     const Stuck stuck = *found;
-    registry.stuck.erase(found);
+    pins.stuck.erase(found);
     lock.unlock();
     try {
       auto reservation = stuck.device->parking.reserve("Undoing an earlier pin of these addresses");
       stuck.device->driver().unregisterHost(stuck.host);
     } catch (const Error&) {
       lock.lock();
-      registry.stuck.push_back(stuck);
+      pins.stuck.push_back(stuck);
       throw;
     }
   }
@@ -68,11 +68,11 @@ void adviseWholePages(std::uint8_t* start, std::size_t bytes, int advice) {
 std::shared_ptr<HostMemory> HostMemory::hold(void* host, std::size_t bytes) {
   startMonitor();
   for (Backoff backoff;; backoff.pause()) {
-    std::unique_lock lock(registry.mutex);
-    auto memory = registry.overlapping(static_cast<std::uint8_t*>(host), bytes);
+    std::unique_lock lock(pins.mutex);
+    auto memory = pins.overlapping(static_cast<std::uint8_t*>(host), bytes);
     if (!memory) {
       memory = std::make_shared<HostMemory>(host, bytes);
-      registry.byStart[memory->host] = memory;
+      pins.byStart[memory->host] = memory;
     }
     if (memory->host == host && memory->bytes == bytes && !memory->leaving_ && !memory->orphaned_) {
       if (memory->holders_++ == 0) memory->epoch_++;
@@ -91,8 +91,8 @@ std::shared_ptr<HostMemory> HostMemory::hold(void* host, std::size_t bytes) {
 
 std::shared_ptr<HostMemory> HostMemory::find(const void* host, std::size_t bytes) {
   auto* start = static_cast<const std::uint8_t*>(host);
-  std::lock_guard lock(registry.mutex);
-  auto memory = registry.overlapping(start, bytes);
+  std::lock_guard lock(pins.mutex);
+  auto memory = pins.overlapping(start, bytes);
   bool contains =
       memory && memory->holders_ > 0 && memory->host <= start && start + bytes <= memory->host + memory->bytes;
   return contains ? memory : nullptr;
@@ -131,7 +131,7 @@ std::shared_ptr<HostMemory::Release> HostMemory::release(bool discard, std::func
     progress->unused = progress->finished = true;
     done();
   };
-  std::unique_lock lock(registry.mutex);
+  std::unique_lock lock(pins.mutex);
   if (--holders_ > 0) {
     lock.unlock();
     finish();
@@ -162,7 +162,7 @@ std::shared_ptr<HostMemory::Release> HostMemory::release(bool discard, std::func
 
 bool HostMemory::unregister(std::uint64_t epoch, bool discard) {
   {
-    std::lock_guard lock(registry.mutex);
+    std::lock_guard lock(pins.mutex);
     if (epoch != epoch_) return true;
     leaving_ = true;
   }
@@ -180,21 +180,21 @@ bool HostMemory::unregister(std::uint64_t epoch, bool discard) {
   }
   registering.unlock();
   // Hold the mutex while advising, so that orphan() cannot let the bytes be freed in the meantime.
-  std::lock_guard lock(registry.mutex);
+  std::lock_guard lock(pins.mutex);
   bool isUnlocked = true;
   for (Device* device : registeredWith_) {
     if (!device) continue;
-    registry.stuck.push_back({device, host, bytes});
+    pins.stuck.push_back({device, host, bytes});
     isUnlocked = false;
   }
   if (!orphaned_) adviseWholePages(host, bytes, MADV_DOFORK);
   if (discard && isUnlocked && !orphaned_) adviseWholePages(host, bytes, MADV_DONTNEED);
-  registry.byStart.erase(host);
+  pins.byStart.erase(host);
   return isUnlocked;
 }
 
 void HostMemory::orphan() {
-  std::lock_guard lock(registry.mutex);
+  std::lock_guard lock(pins.mutex);
   if (holders_ > 0) return;
   orphaned_ = true;
   adviseWholePages(host, bytes, MADV_DOFORK);

@@ -29,7 +29,6 @@ Outcome doNothing() { return {}; }
 Graph& graphOf(GraphHandle handle) { return *reinterpret_cast<Graph*>(handle); }
 Stream& streamOf(StreamHandle handle) { return *reinterpret_cast<Stream*>(handle); }
 Event& eventOf(EventHandle handle) { return *reinterpret_cast<Event*>(handle); }
-void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
 Point latestRecord(EventHandle handle) {
   const std::lock_guard lock(eventOf(handle).mutex);

@@ -16,7 +16,6 @@ constexpr std::size_t kGuardBytes = 256 << 10;
 constexpr std::size_t kPoisonBytes = 4096;
 constexpr int kPoison = 0xcd;
 
-void* pointer(Address address) { return reinterpret_cast<void*>(address); }
 
 Address mapGuarded(std::size_t bytes) {
   void* mapping = mmap(nullptr, bytes + 2 * kGuardBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -11,6 +11,8 @@
 
 namespace pinring::cpu {
 
+inline void* pointer(Address address) { return reinterpret_cast<void*>(address); }
+
 // Device memory stays apart from malloc's, between guard pages, so that a kernel which overruns an array spoils other
 // arrays or faults, as on a GPU, and leaves the process alone.
 class Heap {

@@ -40,6 +40,7 @@ void Health::fail(const Fault& fault) {
   const Error* none = nullptr;
   if (fault_.compare_exchange_strong(none, error.get())) error.release();
   halted_ = true;
+  announceFault.load()();
 }
 
 void Health::throwIfFaulted() const {

@@ -295,7 +295,10 @@ class CudaDriver final : public Driver {
     auto error = std::make_unique<Error>(errorFor(api_, result, call, vital));
     if (!error->is(code::kFault)) throw *error;
     const Error* first = nullptr;
-    if (fault_.compare_exchange_strong(first, error.get())) first = error.release();
+    if (fault_.compare_exchange_strong(first, error.get())) {
+      first = error.release();
+      announceFault.load()();
+    }
     throw *first;
   }
 

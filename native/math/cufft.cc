@@ -37,7 +37,7 @@ const Cufft& cufft(const std::string& path) {
   return loaded;
 }
 
-void check(int status, const char* call) {
+void checkCufft(int status, const char* call) {
   constexpr int kAllocFailed = 2;
   if (status == 0) return;
   throw Error(status == kAllocFailed ? code::kOutOfMemory : code::kDriver,
@@ -88,11 +88,11 @@ void dropOldPlans(const Cufft& api, Device& device) {
 void create(const Cufft& api, Plan& plan, Fft it) {
   constexpr int kComplex = 0x29, kReal = 0x2a;
   int handle = 0;
-  check(api.planMany(&handle, 1, &it.size, nullptr, 1, 0, nullptr, 1, 0, it.isReal ? kReal : kComplex, it.rows),
+  checkCufft(api.planMany(&handle, 1, &it.size, nullptr, 1, 0, nullptr, 1, 0, it.isReal ? kReal : kComplex, it.rows),
         "cufftPlanMany");
   plan.handle = handle;
   std::size_t bytes = 0;
-  check(api.getSize(handle, &bytes), "cufftGetSize");
+  checkCufft(api.getSize(handle, &bytes), "cufftGetSize");
   plan.workBytes = bytes;
 }
 
@@ -108,9 +108,9 @@ void enqueueFft(Stream& stream, const Fft& it, Uses uses, const std::string& lib
       dropOldPlans(api, device);
       create(api, *plan, it);
     }
-    if (!plan->hasRun) check(api.setStream(*plan->handle, on), "cufftSetStream");
+    if (!plan->hasRun) checkCufft(api.setStream(*plan->handle, on), "cufftSetStream");
     int handle = *plan->handle;
-    check(it.isReal ? api.execR2C(handle, it.from, it.to) : api.execC2C(handle, it.from, it.to, it.sign), "cufftExec");
+    checkCufft(it.isReal ? api.execR2C(handle, it.from, it.to) : api.execC2C(handle, it.from, it.to, it.sign), "cufftExec");
     plan->hasRun = true;
   };
   enqueue(stream, {isFirst ? "A stream's first Fourier transform of a shape" : nullptr, kEntries, queue}, uses);

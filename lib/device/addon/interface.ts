@@ -59,6 +59,9 @@ export interface Native extends NativeMedia, NativeModels {
   setDriverVariables(...namesAndValues: string[]): void;
   warmUp(cuda: boolean, ordinal: number): Promise<void>;
   checkFault(device: number): void;
+  /** Calls back once, from the event loop, when any thread has seen the device fault. Keeps no thread alive. */
+  onFault(device: number, callback: () => void): number;
+  offFault(id: number): void;
   noteRawAddress(device: number): void;
   synchronizeDevice(device: number): Promise<void>;
   flushOutput(device: number): Promise<void> | undefined;
