@@ -115,13 +115,6 @@ class Fibers {
     return lane.result.lanes;
   }
 
-  PINRING_SWITCHES bool yield() {
-    if (head_ == tail_) return false;
-    makeReady(current_);
-    runNext();
-    return true;
-  }
-
   // Returns only to the leader, when the whole block has finished.
   PINRING_SWITCHES void finishThread() {
     const unsigned index = current_ / kLanes;
@@ -311,8 +304,6 @@ PINRING_SWITCHES Exchange exchange(unsigned thread, unsigned mask, unsigned long
 PINRING_SWITCHES unsigned activeMask(unsigned thread, unsigned place) { return fibersFor(thread).activeMask(place); }
 
 PINRING_SWITCHES bool tileBarrier(unsigned thread, unsigned size) { return fibersFor(thread).tileBarrier(size), true; }
-
-PINRING_SWITCHES bool yield(unsigned thread) { return fibersFor(thread).yield(); }
 
 PINRING_SWITCHES void finishBlock() {
   currentBatch->fibers->finishThread();

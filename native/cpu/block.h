@@ -1,7 +1,7 @@
 // Runs a kernel's blocks on the calling thread.
 //
-// A block starts as a plain loop over its threads. The first thread to reach a barrier, a warp operation or a yield
-// becomes the leader: those before it have returned, it keeps the stack that it is on, and each later one gets a fiber.
+// A block starts as a plain loop over its threads. The first thread to reach a barrier or a warp operation becomes
+// the leader: those before it have returned, it keeps the stack that it is on, and each later one gets a fiber.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,6 @@ pinring_abi::Tally barrier(unsigned thread, bool predicate);
 pinring_abi::Exchange exchange(unsigned thread, unsigned mask, unsigned long long value, unsigned sourceLane);
 unsigned activeMask(unsigned thread, unsigned place);
 bool tileBarrier(unsigned thread, unsigned size);
-bool yield(unsigned thread);
 void finishBlock();
 
 }  // namespace pinring::cpu

@@ -64,8 +64,8 @@ void sleepNs(unsigned ns) {
   clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, nullptr);
 }
 
-constexpr pinring_abi::Host kHost{barrier,     exchange,      activeMask, tileBarrier, yield,   finishBlock,
-                                  gridBarrier, isCooperative, print,      fail,        clockNs, sleepNs};
+constexpr pinring_abi::Host kHost{barrier,       exchange, activeMask, tileBarrier, finishBlock, gridBarrier,
+                                  isCooperative, print,    fail,       clockNs,     sleepNs};
 
 class MemoryFile {
  public:

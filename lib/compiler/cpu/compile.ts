@@ -8,7 +8,6 @@ import type { Unit } from '../types.ts';
 import { withoutComments } from '../variables.ts';
 import { type ElfSymbol, symbolsOf } from './elf.ts';
 import { standardHeaders } from './headers.ts';
-import { interleaveLoops } from './loops.ts';
 import { refusal } from './refusal.ts';
 import { findToolchain, runCompiler, type Toolchain } from './toolchain.ts';
 
@@ -34,8 +33,6 @@ const DYNAMIC_SHARED = 'pinring_dynamic_shared';
 /** How the name of `void pinring_signed(T*)` starts. The name of T follows. */
 const SIGNED = '_Z14pinring_signedP';
 const SYNCS_GRID = '_ZN11pinring_cpuL9syncsGridE';
-/** Stands before and after the user's code in the preprocessor's output. */
-const USER_CODE = 'struct pinring_user_code;';
 const MAX_STATIC_SHARED_BYTES = 48 * 1024;
 /** The prelude's own thread-local variables. */
 const builtIn = /^(_ZL?\d+(threadIdx|blockIdx|blockDim|gridDim)|_ZN11pinring_cpu|pinring_dynamic_shared)/;
@@ -77,11 +74,9 @@ function mainFile(request: CpuRequest): string {
   return [
     ...(Object.hasOwn(options.defines, 'NDEBUG') ? ['#define NDEBUG'] : []),
     '#include "standard/pinring_prelude.cuh"',
-    `#ifdef PINRING_LOOPS\n#include "standard/pinring_loops.cuh"\n${USER_CODE}\n#endif`,
     ...Object.entries(options.defines).map(([macro, value]) => `#undef ${macro}\n#define ${macro} ${value}`),
     `#line 1 "${fileName}"`,
     source,
-    `\n#ifdef PINRING_LOOPS\n${USER_CODE}\n#endif`,
     epilogue,
     'PINRING_KEEP void pinring_signed(pinring_signature*) {}',
     ...kernels.flatMap((name, i) => [
@@ -127,20 +122,6 @@ function noteSharedMemory(request: Unit, image: Buffer): void {
   }
 }
 
-/** Runs the compiler, and tells whether it took the input. */
-type Attempt = (...words: string[]) => Promise<boolean>;
-
-/** Compiles main.cc to main.o with its grid-stride loops interleaved. False if it has none, or that did not compile. */
-async function compileInterleaved(text: string, passes: Attempt, folder: string): Promise<boolean> {
-  if (!(/\bgridDim\b/.test(text) && /\b(for|while)\b/.test(text))) return false;
-  if (!(await passes('-DPINRING_LOOPS', '-MMD', '-MF', 'main.d', '-E', 'main.cc', '-o', 'main.ii'))) return false;
-  const parts = (await readFile(join(folder, 'main.ii'), 'latin1')).split(USER_CODE);
-  const interleaved = parts.length === 3 && interleaveLoops(parts[1]);
-  if (!interleaved) return false;
-  await writeFile(join(folder, 'main.ii'), parts[0] + interleaved + parts[2], 'latin1');
-  return passes('-c', 'main.ii', '-o', 'main.o');
-}
-
 /** The user's code, less its comments and the headers in memory that nothing names. */
 function codeOf(unit: Unit): string {
   const { headers, defines } = unit.options;
@@ -167,15 +148,14 @@ async function build(request: CpuRequest, toolchain: Toolchain, folder: string):
   // A file's neighbour may have the name of a standard header.
   const near = request.folder ? ['-iquote', 'headers', '-iquote', request.folder] : [];
   const flags = [...toolchain.compileFlags, ...near, ...includes];
-  const passes: Attempt = async (...words) =>
-    (await runCompiler(toolchain, [...flags, ...words], folder)) === undefined;
   const text = codeOf(request);
   const plain = ['-MMD', '-c', 'main.cc', '-o', 'main.o'];
   const sharesVolatile = /\b__shared__\b/.test(text) && /(?<!\basm\s+)\bvolatile\b/.test(text);
   if (sharesVolatile || /\b(__activemask|coalesced_threads)\b/.test(text)) {
     const inStep = [...inStepFlags, ...(sharesVolatile ? volatileFlags : [])];
-    if (!(await passes(...inStep, ...plain))) await run(...flags, '-DPINRING_OUT_OF_STEP', ...plain);
-  } else if (!(await compileInterleaved(text, passes, folder))) {
+    const log = await runCompiler(toolchain, [...flags, ...inStep, ...plain], folder);
+    if (log !== undefined) await run(...flags, '-DPINRING_OUT_OF_STEP', ...plain);
+  } else {
     await run(...flags, ...plain);
   }
 

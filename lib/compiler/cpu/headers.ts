@@ -10,7 +10,6 @@ import complex from './include/complex.cuh';
 import fp16 from './include/fp16.cuh';
 import groups from './include/groups.cuh';
 import integers from './include/integers.cuh';
-import loops from './include/loops.cuh';
 import math from './include/math.cuh';
 import narrow from './include/narrow.cuh';
 import prelude from './include/prelude.cuh';
@@ -66,7 +65,6 @@ export const standardHeaders: Record<string, string> = {
     ]),
   ),
   'pinring_narrow.cuh': narrow,
-  'pinring_loops.cuh': loops,
   'pinring_prelude.cuh': [
     'typedef __SIZE_TYPE__ size_t;',
     'typedef __PTRDIFF_TYPE__ ptrdiff_t;',

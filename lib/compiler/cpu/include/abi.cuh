@@ -4,7 +4,7 @@
 
 namespace pinring_abi {
 
-constexpr unsigned kVersion = 4;
+constexpr unsigned kVersion = 5;
 constexpr unsigned kMaxThreads = 1024;
 constexpr unsigned kMaxSharedBytes = 227 * 1024;
 
@@ -19,13 +19,12 @@ struct Exchange {
   unsigned ballot, lanes;
 };
 
-// `thread` is the caller's linear index in its block. The first five let the block's other threads run.
+// `thread` is the caller's linear index in its block. The first four let the block's other threads run.
 struct Host {
   Tally (*barrier)(unsigned thread, bool predicate);
   Exchange (*exchange)(unsigned thread, unsigned mask, unsigned long long value, unsigned sourceLane);
   unsigned (*activeMask)(unsigned thread, unsigned place);
   bool (*tileBarrier)(unsigned thread, unsigned size);  // for 64 threads or more; always true
-  bool (*yield)(unsigned thread);  // until each thread that can run has had a turn; false if there was none
   void (*finishBlock)();  // for the block's first thread to call one of those, once it has returned
   void (*gridBarrier)();  // for one thread of each block, while the rest wait
   bool (*isCooperative)();

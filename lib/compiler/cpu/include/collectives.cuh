@@ -1,5 +1,4 @@
 // <cooperative_groups/reduce.h>, scan.h and memcpy_async.h for the CPU device.
-// cpu-loops.ts must know the name of each function here that waits for other threads.
 #pragma once
 #include <cooperative_groups.h>
 

@@ -1,5 +1,4 @@
 // <cooperative_groups.h> for the CPU device. Sums are added in the order that CUDA's header uses.
-// cpu-loops.ts must know the name of each function here that waits for other threads.
 #pragma once
 
 namespace pinring_cpu {

@@ -101,13 +101,6 @@ namespace pinring_cpu {
 static __thread const pinring_abi::Host* host;
 static __thread bool hasLeader;  // the block's later threads have been handed to fibers
 
-#ifdef PINRING_LOOPS  // see cpu-loops.cuh
-static __thread bool interleaving, interleaved;  // whether this block's threads may go together, and whether any did
-static __thread const void* gatheringLoop;       // the loop that threads wait at
-static __thread void (*leftPasses)();            // makes the passes that threads left behind
-static __thread const void* blockFrame;          // above the locals of the threads that are not on fibers
-#endif
-
 #ifdef PINRING_IN_STEP  // see cpu/include/checks.cuh
 // Where the running thread is in the code, and the loops that it has gone round since it waited, outermost first.
 static __thread struct {
@@ -188,7 +181,6 @@ template <auto kernel, class... Parameters>
 struct Runner {
   using Arguments = Types<typename Stored<Parameters>::Type...>;
 
-  template <bool plain = true>
   static void runBlock(uint3 block, uint3 size, const typename Stored<Parameters>::Type&... arguments) {
     // The loop counts what most kernels work out, `int i = blockIdx.x * blockDim.x + threadIdx.x`, as a signed number.
     // The compiler then knows that i does not wrap, splits the loop at `if (i < n)`, and vectorises it.
@@ -203,9 +195,6 @@ struct Runner {
           blockIdx = {block.x, block.y, block.z};
           blockDim = {size.x, size.y, size.z};
           hasLeader = false;
-#ifdef PINRING_LOOPS
-          if (plain) interleaving = false;
-#endif
           PINRING_FORGET_PATH();
           kernel((Parameters)arguments...);
           if (hasLeader) return host->finishBlock();
@@ -213,22 +202,6 @@ struct Runner {
       }
     }
   }
-
-#ifdef PINRING_LOOPS
-  // Returns whether that was of any use.
-  __attribute__((noinline, flatten)) static bool runInterleaved(uint3 block, uint3 size,
-                                                                typename Stored<Parameters>::Type... arguments) {
-    gatheringLoop = nullptr;  // a fault may have left these
-    leftPasses = nullptr;
-    interleaving = true;
-    interleaved = false;
-    blockFrame = __builtin_frame_address(0);
-    runBlock<false>(block, size, arguments...);
-    if (leftPasses) leftPasses();
-    interleaving = false;
-    return interleaved;
-  }
-#endif
 
   // For blocks past the range of an int.
   __attribute__((noinline)) static void runFarBlock(uint3 block, uint3 size,
@@ -258,13 +231,8 @@ struct Runner {
     gridDim = grid;
     uint3 block{unsigned(begin % grid.x), unsigned(begin / grid.x % grid.y), unsigned(begin / grid.x / grid.y)};
     unpack(Arguments{}, static_cast<const char*>(launch->arguments), 0, [&](const auto&... arguments) {
-      for (bool worthTrying = true; begin < end && !__atomic_load_n(halted, __ATOMIC_RELAXED); ++begin) {
-#ifdef PINRING_LOOPS
-        // Short loops get a copy of the kernel with no trace of interleaving.
-        if (worthTrying) worthTrying = runInterleaved(block, size, arguments...);
-        else
-#endif
-          runBlock(block, size, arguments...);
+      for (; begin < end && !__atomic_load_n(halted, __ATOMIC_RELAXED); ++begin) {
+        runBlock(block, size, arguments...);
         if (++block.x < grid.x) continue;
         block.x = 0;
         if (++block.y < grid.y) continue;
