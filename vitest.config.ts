@@ -5,6 +5,7 @@ export default defineConfig({
     include: ['test/**/*.test.ts'],
     // These work from the packed tarball: npm run test:package
     exclude: ['test/package/**'],
+    setupFiles: ['test/support/setup.ts'],
     // A device fault lasts as long as its process, so each file gets its own.
     pool: 'forks',
     maxWorkers: 2,
