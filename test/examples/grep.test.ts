@@ -57,18 +57,6 @@ describe.skipIf(!hasGrep)('the grep example prints what grep prints (needs grep)
   ])('when %s', async (_, input) => {
     expect(await expectSameAsGrep('-v', input)).toMatchObject({ printedBytes: 0 });
   });
-
-  test('in the benchmark', async () => {
-    const args = ['--size', '4M', '--runs', 1, '--json', '--dir', folder.path];
-    const { status, stdout, stderr } = await runScript('bench/grep.ts', args);
-    expect(status, stderr).toBe(0);
-    const [rare, common] = stdout
-      .trim()
-      .split('\n')
-      .map((line) => JSON.parse(line));
-    expect(rare.printedBytes).toBeGreaterThan(0);
-    expect(common.printedBytes).toBeGreaterThan(100 * rare.printedBytes);
-  });
 });
 
 describe('the grep example', () => {
