@@ -9,7 +9,7 @@ import { SECTIONS } from './sections.ts';
 
 const { values, positionals } = commandLine(
   `
-Usage: npm run bench -- [SECTION...] [--quick] [--seconds S] [--json] [--runtime bun|node] [--chart FILE.svg]
+Usage: npm run bench -- [SECTION...] [OPTIONS]
 
 Measures pinring beside its peers, checks every result, and says which targets are met.
 With no section, all of them:
@@ -18,14 +18,16 @@ ${Object.entries(SECTIONS)
   .map(([name, { about }]) => `  ${name.padEnd(10)}${about}`)
   .join('\n')}
 
-  --quick     fewer and shorter samples
-  --seconds   the length of each sample, for pinring and its peers; the warm-up grows with it (default 0.25)
-  --json      everything as JSON on standard output; the table goes to standard error
-  --runtime   only this runtime (default: Bun, and Node if it is 22.18 or later)
-  --chart     draws the sections 'in', 'fill', 'seed', 'cupy', 'loader', 'batches' and 'graphs'`,
+  --quick             fewer and shorter samples
+  --seconds S         the length of each sample, for pinring and its peers; the warm-up grows with it (default 0.25)
+  --no-peers          pinring alone, with no target that needs a peer
+  --runtime bun|node  only this runtime (default: Bun, and Node if it is 22.18 or later)
+  --json              everything as JSON on standard output; the table goes to standard error
+  --chart FILE.svg    draws the sections 'in', 'fill', 'seed', 'cupy', 'loader' and 'graphs'`,
   {
     quick: { type: 'boolean' },
     seconds: { type: 'string' },
+    'no-peers': { type: 'boolean' },
     json: { type: 'boolean' },
     runtime: { type: 'string' },
     chart: { type: 'string' },
@@ -52,7 +54,7 @@ const hardware = {
 print(`${hardware.device}; ${hardware.cores} cores of ${hardware.processor}`);
 print(runtimes.map(({ name, version }) => `${name} ${version}`).join(', '));
 
-const report = new Report(runtimes, { quick: values.quick ?? false, seconds }, print);
+const report = new Report(runtimes, { quick: values.quick ?? false, peers: !values['no-peers'], seconds }, print);
 if (!values.runtime && runtimes.length < 2)
   report.skip('the second runtime: it needs both Bun, and Node 22.18 or later');
 const failures: string[] = [];

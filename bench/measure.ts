@@ -10,11 +10,11 @@ export const NODE_SHARE = 0.85;
 export type Item = { work: Work; settings?: Settings; label?: string };
 
 /** The first runtime's median for each item. The other runtime, unless `one`, is held to its share of that. */
-export async function measure(report: Report, items: Item[], { one = false, env = {} } = {}): Promise<number[]> {
+export async function measure(report: Report, items: Item[], { one = false } = {}): Promise<number[]> {
   const cases = items.map(({ work, settings }): Case => ({ work, settings, ...report.effort }));
   const medians: number[][] = [];
   for (const runtime of report.runtimes.slice(0, one ? 1 : 2)) {
-    const results = await report.probe(runtime, 'throughput', cases, env);
+    const results = await report.probe(runtime, 'throughput', cases);
     medians.push(
       results.map(({ usPerChunk, setting, bottleneck, legUs, replayed }, i) => {
         const legs = Object.entries(legUs).map(([leg, us]) => `${leg} ${digits(us)}`);

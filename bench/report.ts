@@ -59,6 +59,8 @@ export class Report {
   readonly skipped: string[] = [];
   readonly runtimes: Runtime[];
   readonly quick: boolean;
+  /** Whether to run the other ways of doing the work. */
+  readonly peers: boolean;
   /** How long each sample takes, and how many there are. */
   readonly effort: { seconds: number; samples: number };
   section = '';
@@ -66,11 +68,12 @@ export class Report {
 
   constructor(
     runtimes: Runtime[],
-    { quick, seconds }: { quick: boolean; seconds?: number },
+    { quick, peers, seconds }: { quick: boolean; peers: boolean; seconds?: number },
     print: (line: string) => void,
   ) {
     this.runtimes = runtimes;
     this.quick = quick;
+    this.peers = peers;
     this.effort = { seconds: seconds ?? (quick ? 0.05 : 0.25), samples: quick ? 3 : 5 };
     this.#print = print;
   }
@@ -86,14 +89,13 @@ export class Report {
     runtime: Runtime,
     name: Name,
     cases: Parameters<Probes[Name]>[0][],
-    env?: Record<string, string>,
   ): Promise<Awaited<ReturnType<Probes[Name]>>[]> {
-    return this.run(runtime, './probes/main.ts', [name, JSON.stringify(cases)], env);
+    return this.run(runtime, './probes/main.ts', [name, JSON.stringify(cases)]);
   }
 
   /** A peer's median for each size and row; NaN where it could not run. */
   async peer(name: PeerName, options: Omit<PeerOptions, 'seconds' | 'samples'>): Promise<number[]> {
-    const results = await runPeer(name, { ...options, ...this.effort });
+    const results = this.peers ? await runPeer(name, { ...options, ...this.effort }) : { skipped: '--no-peers' };
     if (!Array.isArray(results)) {
       this.skip(`${name}: ${results.skipped}`);
       return options.bytes.map(() => NaN);

@@ -1,4 +1,4 @@
-// The sections on 4 KiB chunks: an expert's batches, pinring's graphs, and the round trip.
+// The sections on 4 KiB chunks: pinring's graphs against an expert's, and the round trip.
 import { type Item, KIB, measure, NODE_SHARE } from './measure.ts';
 import type { Report } from './report.ts';
 
@@ -13,13 +13,9 @@ const BODIES = [
   { label: 'changing length', work: { bytes, body: { kernels: 1, changing: 'length' } } },
 ] satisfies Item[];
 
-export async function batches(report: Report): Promise<void> {
-  await report.peer('batches', { bytes: [bytes] });
-}
-
-/** The targets against C++ appear if the section 'batches' has run before. */
 export async function graphs(report: Report): Promise<void> {
-  const expert = (row: string): number => report.find('batches', `C++, ${row}`);
+  await report.peer('graphs', { bytes: [bytes] });
+  const expert = (row: string): number => report.find(report.section, `C++, ${row}`);
   // Each pair runs back to back, so that a drift in the machine's speed falls on both.
   const pairs = BODIES.flatMap((item) => [
     item,

@@ -1,6 +1,7 @@
 // One side of the encoder's benchmark, in a process of its own: encoder-probe.ts SIDE MODEL SETTINGS. Prints JSON.
 import { readFileSync } from 'node:fs';
 import { array, model, pipeline, Stream, synchronize } from 'pinring';
+import { watchLoop } from '../probes/timing.ts';
 import { TOKENS, WIDTH } from './encoder.job.ts';
 
 export interface Settings {
@@ -40,21 +41,14 @@ function check(vectors: ArrayLike<number>, first = 0): void {
 /** `work` runs until the time that it is given, and resolves to its count of requests. The first sample warms up. */
 async function time(batch: number, work: (untilMs: number) => Promise<number>): Promise<Timing> {
   await work(performance.now() + seconds * 500);
-  const [us, delays]: number[][] = [[], []];
-  let last = performance.now();
-  const tick = (): void => {
-    delays.push(Math.max(0, performance.now() - last - 1));
-    last = performance.now();
-  };
-  const timer = setInterval(tick, 1);
+  const us: number[] = [];
+  const stopWatching = watchLoop();
   while (us.length < samples) {
     const start = performance.now();
     const count = await work(start + seconds * 1000);
     us.push(((performance.now() - start) * 1000) / count);
   }
-  clearInterval(timer);
-  tick();
-  return { us, batch, delayMs: delays.sort((a, b) => a - b)[Math.ceil(delays.length * 0.99) - 1] };
+  return { us, batch, delayMs: stopWatching() };
 }
 
 const repeat = (rows: number, once: () => Promise<unknown>) => async (untilMs: number) => {

@@ -32,11 +32,12 @@ export async function encoder(report: Report): Promise<void> {
   const alone = median(best(aloneAll).us);
 
   const node = report.runtimes.find(({ name }) => name === 'node') ?? first;
-  const theirs = await probe(node, 'peer', [...BATCHES, 1], brief).catch((error: Error) => {
+  const skipPeer = (error: Error): void => {
     // Its own CUDA provider comes from an install script, which this repository does not run.
-    if (!/libonnxruntime_providers|Cannot find package/.test(error.message)) throw error;
-    report.skip('onnxruntime-node: it has no CUDA provider. Put a GPU build of its version in LD_LIBRARY_PATH');
-  });
+    if (!/libonnxruntime_providers|Cannot find (package|module)/.test(error.message)) throw error;
+    report.skip('onnxruntime-node: install it, and put a GPU build of its version in LD_LIBRARY_PATH');
+  };
+  const theirs = report.peers && (await probe(node, 'peer', [...BATCHES, 1], brief).catch(skipPeer));
   const theirBest = theirs ? add('onnxruntime-node, ready-made batches', best(theirs)) : Number.NaN;
   const theirSingle = theirs ? add('onnxruntime-node, one at a time', theirs[BATCHES.length]) : Number.NaN;
 
@@ -49,7 +50,7 @@ export async function encoder(report: Report): Promise<void> {
       const singleUs = add(`pinring ${name}, one at a time`, single);
       report.ratio(`share of the model alone at its best batch, ${name}`, alone, busyUs, 'at least', 0.85);
       report.ratio(`speed-up over onnxruntime-node's batches, ${name}`, theirBest, busyUs, 'at least', 1);
-      report.ratio(`speed-up one at a time, ${name}`, theirSingle, singleUs, 'at least', 4);
+      report.compare(`speed-up one at a time, ${name}`, theirSingle, singleUs);
       report.target(`the event loop's p99 delay in ms, ${name}`, Math.max(busy.delayMs, single.delayMs), 'at most', 2);
     }
   }

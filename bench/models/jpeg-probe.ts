@@ -13,6 +13,7 @@ import {
   synchronize,
 } from 'pinring';
 import sharp from 'sharp';
+import { watchLoop } from '../probes/timing.ts';
 import { BATCH, BATCHES, pathsIn } from './jpeg-files.ts';
 
 /** Microseconds for each file, and the event loop's p99 delay. */
@@ -104,19 +105,15 @@ async function throughPipeline(logits: Float32Array[], count: number): Promise<{
     slots: 8,
   });
   const tasks = Array.from({ length: WARM_UP + samples * count + 1 }, (_, i) => pathsOf(i));
-  const [marks, delays]: number[][] = [[], []];
-  let last = 0;
-  const timer = setInterval(() => {
-    if (marks.length > 0) delays.push(Math.max(0, performance.now() - last - 1));
-    last = performance.now();
-  }, 1);
+  const marks: number[] = [];
+  let stopWatching = (): number => NaN;
   for await (const { index, output } of pipe.run(tasks)) {
+    if (index === WARM_UP) stopWatching = watchLoop();
     if (index >= WARM_UP && (index - WARM_UP) % count === 0) marks.push(performance.now());
     check(logits[index % BATCHES], output);
   }
-  clearInterval(timer);
   const times = marks.slice(1).map((mark, i) => ((mark - marks[i]) * 1000) / (count * BATCH));
-  return { times, delayMs: delays.sort((a, b) => a - b)[Math.floor(delays.length * 0.99)] };
+  return { times, delayMs: stopWatching() };
 }
 
 const { logits, ...alone } = await apart();

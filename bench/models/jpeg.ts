@@ -21,6 +21,8 @@ async function filesBeside(model: string): Promise<string> {
 
 export async function jpeg(report: Report): Promise<void> {
   if (!Stream.current.device.startsWith('cuda')) return report.skip('jpeg: no NVIDIA GPU');
+  if (!(await import('sharp').catch(() => false)))
+    return report.skip('jpeg: sharp makes and checks its files. Install it');
   const model = await exported(report, 'resnet50');
   if (!model) return;
   const folder = await filesBeside(model);
@@ -46,6 +48,7 @@ export async function jpeg(report: Report): Promise<void> {
     report.target(`the event loop's p99 delay in ms, ${name}`, figures.delayMs, 'at most', 2);
   }
 
+  if (!report.peers) return;
   const script = fileURLToPath(new URL('./jpeg_pytorch.py', import.meta.url));
   const args = ['-B', script, model.replace(/onnx$/, 'pt'), folder, report.quick ? '1' : '3'];
   const { stdout } = await promisify(execFile)('python3', args, { timeout: 600_000 });

@@ -1,29 +1,32 @@
 // Builds and runs the programs that the benchmark compares pinring with.
 import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, renameSync, statSync } from 'node:fs';
-import { delimiter, join, parse } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { PeerResult } from './peer.ts';
 
-export type { PeerResult };
+const CUDA_PEERS = ['limit', 'textbook', 'expert', 'graphs', 'round_trip'] as const;
+const PYTHON_PEERS = { cupy: 'cupy_threads.py', dataloader: 'dataloader.py', operators: 'operators.py' };
+export type PeerName = (typeof CUDA_PEERS)[number] | 'cub' | keyof typeof PYTHON_PEERS;
 
-const CUDA_PEERS = ['limit', 'textbook', 'expert', 'batches', 'round_trip'] as const;
-export type PeerName =
-  | (typeof CUDA_PEERS)[number]
-  | 'cub'
-  | 'operators'
-  | 'cupy'
-  | 'dataloader'
-  | 'matmul'
-  | 'postMessage'
-  | 'piscina'
-  | 'loop';
+/** What a peer prints, as one line of JSON for each size and row. */
+export interface PeerResult {
+  /** The row's name. */
+  peer: string;
+  bytes: number;
+  /** The fastest setting tried, which the samples used. */
+  setting: string;
+  usPerChunk: number[];
+  /** Microseconds a chunk in each setting's one short trial. */
+  tried: Record<string, number>;
+  /** Why a setting could not be tried. */
+  errors?: Record<string, string>;
+}
 
 export interface PeerOptions {
   bytes: number[];
   seconds: number;
   samples: number;
-  /** Fill each chunk by a memory copy. `limit` and `loop` never fill, and their results say so. */
+  /** Fill each chunk by a memory copy. `limit` never fills. */
   fill?: boolean;
   /** `limit` only: an equal copy out at the same time. */
   both?: boolean;
@@ -51,14 +54,15 @@ function execute([program, ...args]: Command, timeoutMs: number): Promise<string
   });
 }
 
-async function build(source: string, compiler: Command): Promise<Command> {
-  const program = join(BUILT, parse(source).name);
+async function build(name: PeerName, nvcc: string): Promise<Command> {
+  const program = join(BUILT, name);
   const builtMs = statSync(program, { throwIfNoEntry: false })?.mtimeMs ?? -1;
-  const inputs = readdirSync(SOURCES).filter((file) => /\.(h|cc|cu)$|^index\.ts$/.test(file));
+  const inputs = readdirSync(SOURCES).filter((file) => /\.(h|cu)$|^index\.ts$/.test(file));
   if (inputs.some((file) => statSync(join(SOURCES, file)).mtimeMs > builtMs)) {
     mkdirSync(BUILT, { recursive: true });
     const partial = `${program}.${process.pid}`; // so that an interrupted build never looks fresh
-    await execute([...compiler, '-std=c++17', '-O3', join(SOURCES, source), '-o', partial], BUILD_TIMEOUT_MS);
+    const source = join(SOURCES, `${name}.cu`);
+    await execute([nvcc, '-arch=native', '-std=c++17', '-O3', source, '-o', partial], BUILD_TIMEOUT_MS);
     renameSync(partial, program);
   }
   return [program];
@@ -68,48 +72,24 @@ let cudaBuilds: Map<PeerName, Promise<Command>> | undefined;
 
 /** Builds them all side by side, and waits for all, so that no compiler runs during a measurement. */
 async function buildCuda(name: PeerName, nvcc: string): Promise<Command> {
-  cudaBuilds ??= new Map(CUDA_PEERS.map((peer) => [peer, build(`${peer}.cu`, [nvcc, '-arch=native'])]));
+  cudaBuilds ??= new Map(CUDA_PEERS.map((peer) => [peer, build(peer, nvcc)]));
   await Promise.allSettled(cudaBuilds.values());
   return cudaBuilds.get(name) as Promise<Command>;
 }
 
 async function commandFor(name: PeerName): Promise<Command | Skipped> {
-  switch (name) {
-    case 'limit':
-    case 'textbook':
-    case 'expert':
-    case 'batches':
-    case 'cub':
-    case 'round_trip': {
-      const homes = [process.env.CUDA_HOME, '/usr/local/cuda'].flatMap((home) => (home ? [join(home, 'bin')] : []));
-      const nvcc = findProgram('nvcc', homes);
-      if (!nvcc) return { skipped: 'nvcc is not in PATH, CUDA_HOME or /usr/local/cuda' };
-      // Asked first: without a GPU, -arch=native would build for a default architecture, and that build would be kept.
-      if (!existsSync('/dev/nvidiactl') && !existsSync('/dev/dxg')) return { skipped: 'no NVIDIA GPU' };
-      // CUB takes long to build, and only one section needs it.
-      return name === 'cub' ? build('cub.cu', [nvcc, '-arch=native']) : buildCuda(name, nvcc);
-    }
-    case 'loop': {
-      const compiler = findProgram('g++') ?? findProgram('c++');
-      return compiler ? build('loop.cc', [compiler, '-pthread']) : { skipped: 'neither g++ nor c++ is in PATH' };
-    }
-    case 'cupy':
-    case 'matmul':
-    case 'operators':
-    case 'dataloader': {
-      const python = findProgram('python3');
-      const script = join(SOURCES, name === 'cupy' ? 'cupy_threads.py' : `${name}.py`);
-      return python ? [python, '-B', script] : { skipped: 'python3 is not in PATH' };
-    }
-    case 'postMessage':
-    case 'piscina':
-      if (!process.versions.bun && !process.features.typescript) {
-        return { skipped: `Node ${process.versions.node} cannot run TypeScript; use Bun or Node 24` };
-      }
-      return [process.execPath, join(SOURCES, 'handoff.ts'), '--peer', name];
-    default:
-      throw new RangeError(`There is no peer named ${name}`);
+  if (name in PYTHON_PEERS) {
+    const python = findProgram('python3');
+    const script = join(SOURCES, PYTHON_PEERS[name as keyof typeof PYTHON_PEERS]);
+    return python ? [python, '-B', script] : { skipped: 'python3 is not in PATH' };
   }
+  const homes = [process.env.CUDA_HOME, '/usr/local/cuda'].flatMap((home) => (home ? [join(home, 'bin')] : []));
+  const nvcc = findProgram('nvcc', homes);
+  if (!nvcc) return { skipped: 'nvcc is not in PATH, CUDA_HOME or /usr/local/cuda' };
+  // Asked first: without a GPU, -arch=native would build for a default architecture, and that build would be kept.
+  if (!existsSync('/dev/nvidiactl') && !existsSync('/dev/dxg')) return { skipped: 'no NVIDIA GPU' };
+  // CUB takes long to build, and only one section needs it.
+  return name === 'cub' ? build(name, nvcc) : buildCuda(name, nvcc);
 }
 
 /** One result for each size and row. Rejects if the peer does not build, gets a wrong result or runs out of time. */

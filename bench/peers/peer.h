@@ -1,4 +1,4 @@
-// The command line, tuning, sampling and output of the C++ peers. peer.py and peer.ts do the same for theirs.
+// The command line, tuning, sampling and output of the C++ peers. peer.py does the same for the Python ones.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The seed of the design: one producer thread, a condition variable, pinned buffers, one stream and a host function.
+// The textbook's pipeline: one producer thread, a condition variable, pinned buffers, one stream and a host function.
 #include <condition_variable>
 #include <cstring>
 #include <mutex>

@@ -1,9 +1,8 @@
 // A task is a list of items of 16 words. The device gives each item's sum.
-import { type Chunks, type FinisherResult, kernel, type Slots } from 'pinring';
+import { type Chunks, kernel, type Slots } from 'pinring';
 
 export const WORDS = 16;
 export const MAX_ITEMS = 256;
-const FINISH_MS = 5;
 
 export const layout = {
   input: { words: [Uint32Array, MAX_ITEMS * WORDS] },
@@ -28,10 +27,4 @@ export async function consumer(chunks: Chunks<typeof layout>): Promise<void> {
   );
   for await (const { input, output } of chunks)
     sum({ threads: MAX_ITEMS }, input.words, input.words.length / WORDS, output.sums);
-}
-
-/** Keeps its thread busy, as an encoder would. */
-export function finisher({ output }: Pick<FinisherResult<typeof layout>, 'output'>): number {
-  for (const until = performance.now() + FINISH_MS; performance.now() < until; );
-  return output.sums[0];
 }

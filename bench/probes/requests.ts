@@ -1,11 +1,7 @@
-// Times batchers, ragged fields and finishers, in a process of its own so that either runtime can run it.
-// Takes a probe's name and its effort as JSON, and prints what the probe gave as JSON.
-import { pipeline, type Result } from 'pinring';
+// Small items through a batcher, timed and checked.
+import { pipeline } from 'pinring';
 import * as items from './items.job.ts';
-import type * as raggedJob from './ragged.job.ts';
-import { WORDS } from './ragged.job.ts';
 import { percentile, watchLoop } from './timing.ts';
-import { pattern } from './work.job.ts';
 
 interface Effort {
   seconds: number;
@@ -19,10 +15,10 @@ function check(what: string, got: number, expected: number): void {
 }
 
 /** The us for each count of `done()`, in samples that follow a warm-up of two. */
-async function sampleRate({ seconds, samples }: Effort, done: () => number, onWarm?: () => void): Promise<number[]> {
+async function sampleRate({ seconds, samples }: Effort, done: () => number, onWarm: () => void): Promise<number[]> {
   const times: number[] = [];
   for (let i = -2; i < samples; i++) {
-    if (i === 0) onWarm?.();
+    if (i === 0) onWarm();
     const [start, before] = [performance.now(), done()];
     do await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
     while (done() === before);
@@ -31,22 +27,7 @@ async function sampleRate({ seconds, samples }: Effort, done: () => number, onWa
   return times;
 }
 
-/** The same for the results of an endless run. */
-async function sampleRun<T>(effort: Effort, results: AsyncIterable<T>, take: (result: T) => void, stop: () => void) {
-  let count = 0;
-  const reading = (async () => {
-    for await (const result of results) {
-      take(result);
-      count++;
-    }
-  })();
-  const times = await Promise.race([sampleRate(effort, () => count), reading.then(() => [])]);
-  stop();
-  await reading;
-  return times;
-}
-
-async function manyCallers(effort: Effort) {
+export async function manyCallers(effort: Effort) {
   const pipe = await pipeline<typeof items>(ITEMS_JOB);
   const call = pipe.batcher({ maxItems: items.MAX_ITEMS });
   let [answered, isOver] = [0, false];
@@ -74,7 +55,7 @@ async function manyCallers(effort: Effort) {
 }
 
 /** The median round trips in us. The two take turns, so that a drift in the machine's speed falls on both. */
-async function oneCaller({ seconds }: Effort) {
+export async function oneCaller({ seconds }: Effort) {
   const medians = [];
   for (const release of ['callback', 'poll'] as const) {
     const pipe = await pipeline<typeof items>(ITEMS_JOB, { release });
@@ -94,62 +75,3 @@ async function oneCaller({ seconds }: Effort) {
   }
   return medians;
 }
-
-/** Counts from 0 until it is stopped. */
-function counter() {
-  let isOver = false;
-  function* numbers() {
-    for (let n = 0; !isOver; n++) yield n;
-  }
-  return {
-    numbers: numbers(),
-    stop() {
-      isOver = true;
-    },
-  };
-}
-
-async function ragged(effort: Effort) {
-  const patternSum = pattern(WORDS).reduce((sum, word) => (sum + word) >>> 0);
-  const times = {} as Record<raggedJob.Params['fill'], number[]>;
-  for (const fill of ['ragged', 'flat, item by item', 'flat, in one copy'] as const) {
-    const pipe = await pipeline<typeof raggedJob>(new URL('./ragged.job.ts', import.meta.url), { params: { fill } });
-    const { numbers, stop } = counter();
-    let expected = 0;
-    const add = ({ task }: { task: number }): void => {
-      expected = (expected + patternSum + task) >>> 0;
-    };
-    times[fill] = await sampleRun(effort, pipe.run(numbers), add, stop);
-    check('The device', (await pipe.close())[0], expected);
-  }
-  return times;
-}
-
-async function finishers(effort: Effort) {
-  const time = async <T extends { index: number }>(
-    run: (tasks: Iterable<Uint32Array[]>) => AsyncIterable<T>,
-    finish: (result: T) => number,
-  ): Promise<number[]> => {
-    const { numbers, stop } = counter();
-    function* tasks() {
-      for (const n of numbers) yield [new Uint32Array(items.WORDS).fill(n)];
-    }
-    return sampleRun(effort, run(tasks()), (it) => check('A chunk', finish(it), it.index * items.WORDS), stop);
-  };
-  // Few slots, so that each run ends soon after its last sample.
-  const plain = await pipeline<typeof items>(ITEMS_JOB, { producers: 1, slots: 32 });
-  const here = await time<Result<typeof items>>((tasks) => plain.run(tasks), items.finisher);
-  await plain.close();
-  const pipe = await pipeline<typeof items>(ITEMS_JOB, { producers: 1, slots: 32, finishers: 8 });
-  const there = await time(
-    (tasks) => pipe.run(tasks),
-    ({ value }) => value,
-  );
-  await pipe.close();
-  return { here, there };
-}
-
-const probes = { manyCallers, oneCaller, ragged, finishers };
-export type RequestProbes = typeof probes;
-
-console.log(JSON.stringify(await probes[process.argv[2] as keyof RequestProbes](JSON.parse(process.argv[3]))));

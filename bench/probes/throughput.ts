@@ -1,6 +1,5 @@
 // Chunks through a pipeline, timed and checked.
 import { type Pipeline, type PipelineOptions, pipeline, type Stats } from 'pinring';
-import { Bench } from 'tinybench';
 import type * as job from './work.job.ts';
 import { type Body, pattern, randomLength, type Work } from './work.job.ts';
 
@@ -44,17 +43,14 @@ export class Rig {
   }
 
   async run(count: number): Promise<void> {
-    const { both, handOff, body } = this.#work;
+    const { both, body } = this.#work;
     const words = this.#pattern;
     let seen = 0;
-    if (both || handOff) {
+    if (both) {
       for await (const result of this.pipe.run(count, { lease: true })) {
-        const { task, output, input } = result;
-        // A different word of each chunk. The hand-off publishes none, so its stamps lie past the end of its view.
-        const at = 1 + ((task * 7919) % (words.length - 1));
-        const view = both ? output.echo : new Uint32Array(input.words.buffer, input.words.byteOffset, words.length);
-        const right = view[0] === task && (both ? view[at] === words[at] : view[words.length - 1] === task);
-        if (!right) throw new Error(`Task ${task} came back wrong.`);
+        const { task, output } = result;
+        const at = 1 + ((task * 7919) % (words.length - 1)); // a different word of each chunk
+        if (output.echo[0] !== task || output.echo[at] !== words[at]) throw new Error(`Task ${task} came back wrong.`);
         result.release();
         seen++;
       }
@@ -93,13 +89,6 @@ export class Rig {
   }
 }
 
-/** The ms that each of `samples` calls took. */
-export async function sample(samples: number, fn: () => Promise<unknown>): Promise<number[]> {
-  const bench = new Bench({ time: 0, iterations: samples, warmup: false, retainSamples: true, throws: true });
-  const [{ result }] = await bench.add('sample', fn, { async: true }).run();
-  return result.state === 'completed' ? [...(result.latency.samples ?? [])] : [];
-}
-
 export interface Throughput {
   usPerChunk: number[];
   setting: string;
@@ -116,7 +105,12 @@ export async function throughput({ work, settings, seconds, samples }: Case): Pr
   const rig = await Rig.open(work, settings);
   const count = await rig.countFor(seconds);
   const warm = rig.pipe.stats();
-  const times = await sample(samples, () => rig.run(count));
+  const usPerChunk: number[] = [];
+  while (usPerChunk.length < samples) {
+    const start = performance.now();
+    await rig.run(count);
+    usPerChunk.push(((performance.now() - start) * 1000) / count);
+  }
   const { producers, consumers, slots } = rig.pipe;
   const setting = `${producers.length} producers, ${consumers.length} x ${slots} slots, ${settings?.release ?? 'callback'}`;
   const stats = rig.pipe.stats();
@@ -127,5 +121,5 @@ export async function throughput({ work, settings, seconds, samples }: Case): Pr
     legs.map((leg) => [leg, ((legMs[leg] - warm.legMs[leg]) * 1000) / (chunks - warm.chunks)]),
   );
   await rig.checkAndClose();
-  return { usPerChunk: times.map((ms) => (ms * 1000) / count), setting, bottleneck, replayed, legUs };
+  return { usPerChunk, setting, bottleneck, replayed, legUs };
 }

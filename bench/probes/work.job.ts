@@ -1,5 +1,5 @@
 // The work that every peer does too: a chunk of words, stamped with its task, copied in and added to one total.
-import { array, type Chunks, kernel, type Slots, type WorkerInfo } from 'pinring';
+import { array, type Chunks, kernel, type Slots } from 'pinring';
 
 /** What the consumer does with a small chunk. Each kernel adds the chunk to a result of the chunk's own. */
 export interface Body {
@@ -14,14 +14,8 @@ export interface Work {
   bytes: number;
   /** Fill each chunk by a memory copy. */
   fill?: boolean;
-  /** Make that copy with the runtime's own set(), rather than the slot's. */
-  plainCopy?: boolean;
   /** Copy as much back out. */
   both?: boolean;
-  /** Send nothing to the device: the hand-off alone. */
-  handOff?: boolean;
-  /** How long each consumer takes over a chunk, on its own thread. */
-  pausesMs?: number[];
   body?: Body;
 }
 
@@ -50,17 +44,14 @@ export function pattern(length: number): Uint32Array {
 }
 
 export async function producer(slots: Slots<typeof layout>, work: Work): Promise<void> {
-  const { bytes, fill, plainCopy, handOff, body } = work;
+  const { bytes, fill, body } = work;
   const source = pattern(bytes / 4);
-  const last = source.length - 1;
-  const nothing = { words: 0 };
   for await (const slot of slots) {
     const { words } = slot.input;
-    if (fill || words[1] === 0) (plainCopy ? words.subarray() : words).set(source);
+    if (fill || words[1] === 0) words.set(source);
     words[0] = slot.task;
-    if (handOff) words[last] = slot.task;
     if (body?.changing === 'length') slot.publish({ words: randomLength(slot.index, source.length) });
-    else slot.publish(handOff ? nothing : undefined);
+    else slot.publish();
   }
 }
 
@@ -68,10 +59,8 @@ const SUM = new URL('../peers/sum.cu', import.meta.url);
 const ECHO = new URL('../peers/echo.cu', import.meta.url);
 
 let readTotal = async (): Promise<number> => 0;
-let taken = 0;
 /** The sum of all words so far, modulo 2^32. */
 export const total = (): Promise<number> => readTotal();
-export const chunksTaken = (): number => taken;
 
 const sumShape = (words: number) => ({ grid: Math.min(Math.ceil(words / 1024), 528), block: 256 });
 
@@ -97,11 +86,9 @@ async function runBody(
   }
 }
 
-export async function consumer(chunks: Chunks<typeof layout>, work: Work, { index }: WorkerInfo): Promise<void> {
+export async function consumer(chunks: Chunks<typeof layout>, work: Work): Promise<void> {
   const words = work.bytes / 4;
-  if (work.handOff) {
-    for await (const _ of chunks) taken++;
-  } else if (work.body) {
+  if (work.body) {
     await runBody(chunks, words, work.body);
   } else if (work.both) {
     const echo = await kernel(ECHO, 'echo');
@@ -110,11 +97,6 @@ export async function consumer(chunks: Chunks<typeof layout>, work: Work, { inde
   } else {
     const sum = await kernel(SUM, 'sum');
     const [shape, sums] = [sumShape(words), openTotal()];
-    const pauseMs = work.pausesMs?.[index] ?? 0;
-    for await (const { input } of chunks) {
-      sum(shape, input.words, words, sums);
-      taken++;
-      for (const until = pauseMs && performance.now() + pauseMs; until && performance.now() < until; );
-    }
+    for await (const { input } of chunks) sum(shape, input.words, words, sums);
   }
 }

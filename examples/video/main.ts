@@ -1,16 +1,13 @@
 // Filters a video at a frame rate, and says whether it held that rate.
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { existsSync, writeFileSync } from 'node:fs';
 import { pace, pipeline } from 'pinring';
-import { drawTimeline } from '../../bench/timeline.ts';
 import { fail, isSameFile, progress } from '../support/cli.ts';
 import { meanRate, openInput, openOutput } from './files.ts';
 import { readOptions } from './options.ts';
 import { check, testFrame } from './reference.ts';
 
 const options = readOptions();
-const { inputPath, outputPath, size, fps, deadlineMs, timeline } = options;
+const { inputPath, outputPath, size, fps, deadlineMs, trace } = options;
 
 if (options.make) {
   if (existsSync(inputPath)) fail(`${inputPath} exists. --make writes a new file.`, 2);
@@ -30,9 +27,6 @@ const count = options.frames ?? input.count ?? Infinity;
 if (outputPath && isSameFile(inputPath, outputPath)) fail('The input is also the output. Write to another file.', 2);
 const output =
   outputPath === undefined ? undefined : openOutput(outputPath, input, meanRate(inputPath, input.fps) || fps || 30);
-const scratch = timeline && mkdtempSync(join(tmpdir(), 'pinring-video-'));
-if (scratch) process.on('exit', () => rmSync(scratch, { recursive: true }));
-const trace = scratch && join(scratch, 'trace.json');
 
 // At a camera's rate the frames do not overlap, so the cores go to making each one quick.
 const oneByOne = input.count && fps && fps <= 120 && !options.producers;
@@ -78,10 +72,6 @@ let checks: Awaited<ReturnType<typeof check>> | undefined;
 if (options.check) {
   const again = openInput(inputPath, size);
   checks = await check(again, seen, options.check).finally(again.stop);
-}
-if (timeline && trace) {
-  const panel = { title: `${width}x${height} on ${pipe.devices[0]}: fill is the decoding`, tracePath: trace };
-  writeFileSync(timeline, drawTimeline([panel], { chunks: 12, from: Math.max(0, Math.min(100, done - 12)) }));
 }
 
 latenciesMs.sort((a, b) => a - b);

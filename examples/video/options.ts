@@ -19,7 +19,7 @@ It keeps the shape of INPUT's pixels. If INPUT's frame rate varies, OUTPUT has e
   --producers N     threads that read a raw file (default: from the cores; up to --fps 120, one that reads in parts)
   --check N         afterwards, filter up to N different frames in plain JavaScript, and compare about 2,000 pixels
                     of every result that they stand for (default 24; 0 for none)
-  --timeline FILE   draw decoding, copies and kernels as SVG
+  --trace FILE      write a Chrome trace of the decoding, copies and kernels, which Perfetto opens
   --json            print the figures as JSON
   --make N          write N made-up frames (default size 1920x1080) to a new FILE, and stop
 
@@ -42,7 +42,7 @@ export function readOptions() {
   const [text, flag] = [{ type: 'string' }, { type: 'boolean' }] as const;
   const { values, positionals } = commandLine(USAGE, {
     ...{ size: text, fps: text, drop: flag, deadline: text, frames: text, seconds: text },
-    ...{ slots: text, producers: text, check: text, timeline: text, json: flag, make: text },
+    ...{ slots: text, producers: text, check: text, trace: text, json: flag, make: text },
   });
   if (positionals.length < 1 || positionals.length > 2) fail('Give one INPUT and at most one OUTPUT. Try --help.', 2);
   const [fps, seconds] = [positive('fps', values.fps), positive('seconds', values.seconds)];
@@ -61,7 +61,7 @@ export function readOptions() {
     slots: integer('slots', values.slots),
     producers: integer('producers', values.producers),
     check: integer('check', values.check ?? '24', 0),
-    timeline: values.timeline,
+    trace: values.trace,
     json: values.json,
     make: integer('make', values.make),
   };

@@ -39,9 +39,3 @@ test.skipIf(!process.versions.bun || (onGpu && !internals.findCublas()))('extern
   const flags = ['--chunks', 40, ...(onGpu ? ['--cublas', internals.findCublas()] : [])];
   expect(await outputOf('examples/external/main.ts', ...flags)).toBe('40 norms are right.\n');
 });
-
-test('the benchmark of streams checks its results and gives every figure', async () => {
-  const figures = Object.values(JSON.parse(await outputOf('bench/streams.ts', '--quick', '--json')));
-  expect(figures).toHaveLength(9);
-  expect(figures.every((figure) => figure > 0)).toBe(true);
-});

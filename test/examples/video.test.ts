@@ -38,12 +38,12 @@ beforeAll(async () => {
 }, 60_000);
 
 describe('the video example, on raw frames', () => {
-  test('filters a looped file in order, at a pace, and draws its timeline', async () => {
+  test('filters a looped file in order, at a pace, and writes its trace', async () => {
     const paced = ['--fps', 200, '--seconds', 0.25, '--deadline', 50_000, '--producers', 3];
-    const figures = await report(0, ...SIZE, ...paced, '--timeline', at('t.svg'), at('in.rgba'), at('out.rgba'));
+    const figures = await report(0, ...SIZE, ...paced, '--trace', at('t.json'), at('in.rgba'), at('out.rgba'));
     expect(figures).toMatchObject({ frames: 50, checked: 50, dropped: 0, missed: 0, held: true });
     expect(readFileSync(at('out.rgba')).equals(bytesOf(expected(50)))).toBe(true);
-    expect(readFileSync(at('t.svg'), 'utf8')).toMatch(/<svg.*copy in.*kernel/s);
+    expect(readFileSync(at('t.json'), 'utf8')).toMatch(/copy in.*kernel/s);
   });
 
   test('counts drops, and exits with 3, at a rate that nothing can hold', async () => {

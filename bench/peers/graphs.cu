@@ -149,7 +149,7 @@ Setting setting(const char* name, const std::vector<unsigned>& source, Shape sha
 int main(int argc, char** argv) {
   Options options = parse(argc, argv);
   options.fill = false;
-  if (!findGpu("batches")) return 0;
+  if (!findGpu("graphs")) return 0;
   for (const std::size_t bytes : options.bytes) {
     const std::vector<unsigned> source = makeSource(bytes);
     for (const int kernels : {1, 8}) {
