@@ -9,10 +9,6 @@ const actions = {
       console.error(`error ${i}`);
       process.stderr.write(Buffer.from(`bytes ${i}\n`));
     }
-    process.emitWarning('plain');
-    process.emitWarning('coded', 'OddWarning', 'ODD');
-    process.emitWarning('detailed', { type: 'OddWarning', detail: 'the detail' });
-    process.emitWarning(new RangeError('ready-made'));
   },
   flood() {
     console.error('flooding');

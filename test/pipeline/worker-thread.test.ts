@@ -27,13 +27,6 @@ test.each(['close', 'no close', 'throw', 'exit', 'exit, nested'])(
     const { status, stdout, stderr } = await runScript(child, ['log', ...how.split(', ')]);
     expect(stdout).toBe(logged);
     expect(stderr).toContain(lines(20, (i) => `error ${i}\nbytes ${i}`));
-    expect(stderr.match(/(?<=^\(\w+:\d+\) ).*|^the detail/gm)).toEqual([
-      'Warning: plain',
-      '[ODD] OddWarning: coded',
-      'OddWarning: detailed',
-      'the detail',
-      'RangeError: ready-made',
-    ]);
     expect(status).toBe(0);
   },
 );

@@ -41,30 +41,8 @@ function writeDirectly(stream: Writable, fd: number): void {
   if (answer) Reflect.get(stream, answer).call(stream);
 }
 
-// The runtimes emit a warning on the next tick. By then the job may have published or thrown, and been ended.
-function warnAtOnce(): void {
-  const warnLater = process.emitWarning.bind(process) as (...args: unknown[]) => void;
-  process.emitWarning = function emitWarning(given: unknown, ...rest: unknown[]): void {
-    const [first, second] = rest.filter((it) => typeof it !== 'function');
-    const options = (
-      typeof first === 'object' && first ? first : { type: first, code: second }
-    ) as NodeJS.EmitWarningOptions;
-    const { type, code, detail, ctor = rest.find((it) => typeof it === 'function') } = options;
-    let warning = given;
-    if (typeof given === 'string' && [type, code].every((it) => it === undefined || typeof it === 'string')) {
-      warning = Object.assign(new Error(given), { name: type || 'Warning' }, code && { code }, detail && { detail });
-      Error.captureStackTrace(warning as Error, ctor ?? emitWarning);
-    }
-    const flagged = process.noDeprecation || process.throwDeprecation;
-    // Bad arguments, and deprecations that a flag hides or throws, are left to the runtime.
-    if (!(warning instanceof Error) || (flagged && warning.name === 'DeprecationWarning')) warnLater(given, ...rest);
-    else process.emit('warning', warning);
-  };
-}
-
 /** Call it first in each worker thread. */
 export function setUpStdio(): void {
   writeDirectly(process.stdout, 1);
   writeDirectly(process.stderr, 2);
-  warnAtOnce();
 }
