@@ -148,7 +148,7 @@ export interface Settings {
   release?: 'callback' | 'poll';
   /** Whether copies have streams of their own, and so overlap with kernels. Default true. */
   copyStreams?: boolean;
-  /** Whether work that repeats from batch to batch is replayed as CUDA graphs. The results are the same. Default true. */
+  /** Whether work that repeats from chunk to chunk is replayed as CUDA graphs. The results are the same. Default true. */
   graphs?: boolean;
   /** Whether outputs are zeroed before each chunk. Default true. */
   zeroOutput?: boolean;

@@ -107,7 +107,7 @@ export class Controller {
     return this.lifecycle.ended;
   }
 
-  // The device's context takes longest, so the workers load and the slots are touched meanwhile.
+  // Creating the device's context takes longest, so the workers load and the slots are allocated meanwhile.
   async #start(): Promise<void> {
     const { lifecycle, pool } = this;
     const options = this.#options;
@@ -139,7 +139,7 @@ export class Controller {
         values: table,
         supervisors: { producer: new ProducerSupervisor(work, pool, lifecycle), finisher: finishers },
         spans: (consumer, spans) => {
-          for (const span of spans) this.#trace?.batch(consumer, span, plan.output.slotBytes > 0);
+          for (const span of spans) this.#trace?.burst(consumer, span, plan.output.slotBytes > 0);
         },
       },
     );
@@ -196,7 +196,7 @@ export class Controller {
       for (const [record, owner] of table.withProducers())
         if (!record.recipient?.isOwed) table.revoke(record, owner, undefined, pool.living.get(owner));
       this.#parts?.finishers.dropUnwanted();
-      // Nor may the producers ever come for the offers behind it.
+      // Producers that are stuck in such a slot would never claim the later offers, so those are taken back.
       if (!table.hasUnclaimedTask) table.withdraw();
     }
   }
@@ -204,7 +204,7 @@ export class Controller {
   async #stop(reason: unknown, failed: boolean): Promise<void> {
     this.#stopListening?.();
     const { memory, work } = this.#parts ?? {};
-    // Views that the application still holds keep their contents.
+    // If the application still has a lease or a claim, the slots' pages must keep their contents.
     const inUse = work?.table.isInApplicationsHands;
     if (failed) for (const mapping of work?.mappings ?? []) mapping.fail(reason);
     work?.requests.refuse(() => ({ reason }));

@@ -54,7 +54,7 @@ export class Lifecycle {
     else this.#step++;
   }
 
-  /** Ends the pipeline at once. Only the first failure counts. `told`: no later call needs to report it. */
+  /** Ends the pipeline at once. Only the first failure counts. With `told`, the caller knows, so no later call throws it. */
   readonly fail = (reason: unknown, told = false): void => {
     if (this.isStopping) return;
     this.#failure = { reason, told: told || this.#events.isWatched() };

@@ -1,4 +1,4 @@
-// Looks, at each tick, for what would otherwise be a hang. For the application's thread.
+// Enforces taskTimeoutMs and leaseTimeoutMs, at each tick of the pipeline's timer. For the application's thread.
 import { now } from '../../clock.ts';
 import { PinringError } from '../../errors.ts';
 import { Outcome } from '../../ring/headers.ts';
@@ -19,7 +19,7 @@ export function tickMsFor({ workers }: ResolvedOptions): number {
   return Math.max(5, Math.min(50, workers.taskTimeoutMs / 4));
 }
 
-/** Tells how long each condition has held at every tick. It forgets one that a tick does not ask about. */
+/** Measures how long conditions have lasted. A condition is any key, and ends at the first tick that does not ask for it. */
 class Stopwatch {
   readonly #tickMs: number;
   #tickedAt = now();
@@ -103,7 +103,7 @@ export class Timeouts {
     const { table } = this.#work;
     if (!table.hasUnclaimedTask) return;
     const producers = this.#pool.workers.producer.filter(({ isActive }) => isActive);
-    // Loading again may take as long as it did at first, and somewhat longer beside the work.
+    // A producer that is still loading gets extra time: twice what the first ones took, since the machine is now busy.
     const loadMs = producers.some(({ state }) => state === 'starting') ? 2 * this.#pool.loadMs : 0;
     const condition = `offer ${table.views.ring.read(RingWord.head)} ${producers.map((it) => it.init.owner + it.state)}`;
     if (this.#watch.elapsedMs(condition) <= this.#taskMs + loadMs) return;
@@ -157,7 +157,7 @@ export class Timeouts {
       (it) => it.state === 'retired' && it.status.hasStoppedClaiming,
     );
     if (retired.length === 0) return;
-    // Only now: until a worker has stopped claiming, it may take one more slot.
+    // The slots are read after the workers' state, since a worker that has not stopped claiming may take one more.
     const busy = new Set(this.#work.table.withProducers().map(([, owner]) => owner));
     for (const worker of retired) if (!busy.has(worker.init.owner)) this.#pool.onFailure(worker, worker.failure);
   }
@@ -166,7 +166,8 @@ export class Timeouts {
   #checkHeldSlots(): void {
     const { table, requests, currentRun } = this.#work;
     const stall = `stall ${table.nextIndex}`;
-    // A producer that waits in claim() may have I/O under way for the slots that it holds. By default that is let be.
+    // A producer that waits in claim() may yet publish its other slots, when some I/O ends. So unless the user has set
+    // leaseTimeoutMs, it counts as stuck only if its event loop has nothing left to do.
     const stuckProducer = (owner: number): WorkerHandle | undefined => {
       const worker = this.#pool.living.get(owner);
       const isWaiting = worker?.state === 'running' && worker.status.waitsInClaim;

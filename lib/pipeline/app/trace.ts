@@ -37,7 +37,7 @@ export class Trace {
     this.#add(20_000 + finisher, `finisher ${finisher}`, 'finish', index, 1, start, end);
   }
 
-  batch(consumer: number, { index, chunks, times }: Span, hasOutput: boolean): void {
+  burst(consumer: number, { index, chunks, times }: Span, hasOutput: boolean): void {
     for (let row = 0; row < (hasOutput ? 4 : 3); row++) {
       const [start, end] = times.slice(row * 2);
       this.#add(

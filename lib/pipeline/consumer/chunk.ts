@@ -12,7 +12,7 @@ import { checkLength, checkLengths, type Field } from '../shared/field-layout.ts
 import type { HostItems } from '../shared/ragged.ts';
 import { readValue } from '../shared/slot-values.ts';
 import type { Direction } from '../shared/slot-views.ts';
-import type { Batcher } from './batcher.ts';
+import type { DeviceQueue } from './device-queue.ts';
 
 /** A length on the device. The chunk has its own handle, so the job may dispose of the array or drop it. */
 interface Count {
@@ -45,18 +45,18 @@ export class DeviceChunk {
   readonly meta: unknown;
   readonly input: Record<string, DeviceArray | DeviceItems>;
   readonly output: Record<string, unknown>;
-  readonly #batcher: Batcher;
+  readonly #queue: DeviceQueue;
   readonly #slot: number;
   readonly #storage: Storage = { alive: true, ofChunk: true };
   #counts: Map<Field, Count> | undefined;
 
-  constructor(batcher: Batcher, slot: number) {
-    const { headers, input, output } = batcher.views;
-    this.#batcher = batcher;
+  constructor(queue: DeviceQueue, slot: number) {
+    const { headers, input, output } = queue.views;
+    this.#queue = queue;
     this.#slot = slot;
     for (const field of output.fields) headers.setLength(slot, field.id, field.length);
     this.index = headers.number(slot, SlotNumber.index);
-    this.meta = readValue(headers, slot, batcher.host);
+    this.meta = readValue(headers, slot, queue.host);
     this.input = this.#arrays(input);
     this.output = this.#arrays(output);
   }
@@ -76,10 +76,10 @@ export class DeviceChunk {
 
   /** Ends the iteration. */
   static end(chunk: DeviceChunk): void {
-    // Only now, since a job may call trim() before the launch that counts.
+    // The counts are read at the end, since a job may call trim() before the launch that writes them.
     if (chunk.#counts) for (const [field, count] of chunk.#counts) chunk.#fetch(field, count);
     chunk.#release();
-    chunk.#batcher.enqueued(chunk.#slot);
+    chunk.#queue.enqueued(chunk.#slot);
   }
 
   /** Its device buffers are going, in the middle of the iteration. */
@@ -110,7 +110,7 @@ export class DeviceChunk {
   }
 
   #array(direction: Direction, field: Field): DeviceArray {
-    const { deviceSlots, first, views } = this.#batcher;
+    const { deviceSlots, first, views } = this.#queue;
     const length = direction.length(this.#slot, field);
     const isInput = direction === views.input;
     return deviceSlots.array(isInput, this.#slot - first, field.offset, field.type, length, this.#storage);
@@ -120,8 +120,8 @@ export class DeviceChunk {
     return this.#check().views.input.items(this.#slot, field);
   }
 
-  #check(): Batcher {
-    if (this.#storage.alive) return this.#batcher;
+  #check(): DeviceQueue {
+    if (this.#storage.alive) return this.#queue;
     throw new PinringError('DISPOSED', `The iteration for chunk ${this.index} is over.`);
   }
 
@@ -134,7 +134,7 @@ export class DeviceChunk {
         if (
           checkAlive(length).length !== 1 ||
           kindOf(length.type) === 'float' ||
-          length.home !== this.#batcher.deviceSlots.device
+          length.home !== this.#queue.deviceSlots.device
         ) {
           throw new TypeError(
             `trim() takes for ${field.name} one integer on the consumer's device, not ${show(length)}.`,
@@ -152,7 +152,7 @@ export class DeviceChunk {
   }
 
   #fetch(field: Field, count: Count): void {
-    const to = this.#batcher.countFor(this.#slot, field, count.type);
-    addon().copy(this.#batcher.stream.handle, to, 0, count.handle, count.byteOffset, to.length, false);
+    const to = this.#queue.countFor(this.#slot, field, count.type);
+    addon().copy(this.#queue.stream.handle, to, 0, count.handle, count.byteOffset, to.length, false);
   }
 }

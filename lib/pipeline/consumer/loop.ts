@@ -7,14 +7,16 @@ import { synchronize } from '../../device/task.ts';
 import { RingWord } from '../../ring/layout.ts';
 import { Status, whenRung } from '../../ring/ring.ts';
 import type { Loop, LoopContext } from '../shared/messages.ts';
-import { Batcher } from './batcher.ts';
 import { DeviceChunk } from './chunk.ts';
+import { DeviceQueue } from './device-queue.ts';
 
+/** How long the loop may run before it lets timers and messages run. */
 const TURN_MS = 2;
 /** Sleeping and waking take tens of microseconds, so when chunks are quicker than this the thread spins for as long. */
 const SPIN_MS = MAY_SPIN ? 0.1 : 0;
 /** With `release: 'poll'`, it spins for this long after the last chunk too. */
 const POLL_SPIN_MS = 10 * SPIN_MS;
+/** With no chunk for this long, the thread stops blocking and sleeps in its event loop. */
 const IDLE_MS = 4;
 /** How long a job that has left its loop gets to throw its own error. */
 const LEFT_MS = 2000;
@@ -27,7 +29,7 @@ function leftEarly(): Error {
 
 export class ConsumerLoop implements Loop {
   readonly #context: LoopContext;
-  readonly #batcher: Batcher;
+  readonly #queue: DeviceQueue;
   readonly #profiled: boolean;
   #current: DeviceChunk | undefined;
   #asked = false;
@@ -39,7 +41,7 @@ export class ConsumerLoop implements Loop {
 
   constructor(context: LoopContext) {
     this.#context = context;
-    this.#batcher = new Batcher(context);
+    this.#queue = new DeviceQueue(context);
     this.#profiled = joinProfiler(`pinring consumer ${context.host.init.index}`);
     beforeWait.add(this.#flush);
   }
@@ -68,24 +70,24 @@ export class ConsumerLoop implements Loop {
     clearTimeout(this.#left);
     if (this.#current) DeviceChunk.abandon(this.#current);
     beforeWait.delete(this.#flush);
-    this.#batcher.dispose();
+    this.#queue.dispose();
   }
 
   isOver(): boolean {
-    return this.#halted || this.#batcher.views.ring.read(RingWord.status) !== Status.open;
+    return this.#halted || this.#queue.views.ring.read(RingWord.status) !== Status.open;
   }
 
-  // When the job awaits or parks its stream in the middle of a batch, the chunks before must not wait with it.
+  // When the job awaits or parks its stream in the middle of a burst, the chunks before must not wait with it.
   readonly #flush = (): void => {
     this.#flushDue = false;
     try {
-      this.#batcher.flush();
+      this.#queue.flush();
     } catch (error) {
       this.#context.fail(error);
     }
   };
 
-  // The chunk in hand may have only part of its work queued, so it must never become a result.
+  // The job has left its loop. Its last chunk may have only part of its work queued, so it must never become a result.
   #leave(): IteratorResult<DeviceChunk> {
     if (!this.isOver()) this.#left ??= setTimeout(() => this.#context.fail(leftEarly()), LEFT_MS);
     return DONE;
@@ -94,7 +96,7 @@ export class ConsumerLoop implements Loop {
   #next(): Promise<IteratorResult<DeviceChunk>> {
     if (this.#sleeping) return Promise.reject(new TypeError('A consumer takes one chunk at a time, in one loop.'));
     if (this.#halted) return Promise.resolve(DONE);
-    const batcher = this.#batcher;
+    const queue = this.#queue;
     try {
       if (this.#left) throw leftEarly();
       if (this.#current) {
@@ -106,18 +108,18 @@ export class ConsumerLoop implements Loop {
         this.#context.host.post({ type: 'ready' });
       }
       const turnDue = now() - this.#turnedAt > TURN_MS;
-      // A batch is brief, and cutting it short would spoil its graph.
-      if (batcher.waiting.length > 0 && (!turnDue || now() - this.#turnedAt < 2 * TURN_MS))
+      // A burst may overrun the turn a little: cut in two, it would no longer match its recorded graph.
+      if (queue.waiting.length > 0 && (!turnDue || now() - this.#turnedAt < 2 * TURN_MS))
         return Promise.resolve(this.#give());
-      batcher.flush();
-      batcher.reap();
-      return !turnDue && batcher.begin() ? Promise.resolve(this.#give()) : this.#wait();
+      queue.flush();
+      queue.reap();
+      return !turnDue && queue.begin() ? Promise.resolve(this.#give()) : this.#wait();
     } catch (error) {
       return Promise.reject(this.#failed(error));
     }
   }
 
-  // The chunks in hand are beyond repair, so a job that catches the error must not go on.
+  // The burst is only partly queued, so the pipeline fails even if the job catches the error.
   #failed(error: unknown): unknown {
     this.#context.fail(error);
     return error;
@@ -126,15 +128,15 @@ export class ConsumerLoop implements Loop {
   #give(): IteratorResult<DeviceChunk> {
     if (!this.#flushDue) setImmediate(this.#flush);
     this.#flushDue = true;
-    this.#current = new DeviceChunk(this.#batcher, this.#batcher.next());
+    this.#current = new DeviceChunk(this.#queue, this.#queue.next());
     if (this.#profiled) addon().pushRange('enqueue');
     return { value: this.#current, done: false };
   }
 
   async #wait(): Promise<IteratorResult<DeviceChunk>> {
-    const batcher = this.#batcher;
-    const { ready } = batcher;
-    const { ring } = batcher.views;
+    const queue = this.#queue;
+    const { ready } = queue;
+    const { ring } = queue.views;
     const { host, settings } = this.#context;
     const bell = ring.bellOf(host.init.index);
     let activeAt = now();
@@ -148,17 +150,17 @@ export class ConsumerLoop implements Loop {
         }
         const seen = ring.read(bell);
         if (this.isOver()) return DONE;
-        if (batcher.reap()) activeAt = now();
-        if (batcher.waiting.length > 0 || ((seen !== tried || ready.slots.length > 0) && batcher.begin()))
+        if (queue.reap()) activeAt = now();
+        if (queue.waiting.length > 0 || ((seen !== tried || ready.slots.length > 0) && queue.begin()))
           return this.#give();
         tried = seen;
 
         const quietMs = host.mayBlock ? now() - activeAt : Infinity;
-        const spinMs = settings.poll ? POLL_SPIN_MS : batcher.chunkMs < SPIN_MS ? SPIN_MS : 0;
+        const spinMs = settings.poll ? POLL_SPIN_MS : queue.chunkMs < SPIN_MS ? SPIN_MS : 0;
         if (quietMs < spinMs || ready.slots.length > 0) {
           // Yielding is a system call, which would add to a quick round trip.
           if (quietMs > SPIN_MS / 2) addon().yieldCore();
-        } else if (quietMs < IDLE_MS && !batcher.isBusy) Atomics.wait(ring.words, bell, seen, TURN_MS);
+        } else if (quietMs < IDLE_MS && !queue.isBusy) Atomics.wait(ring.words, bell, seen, TURN_MS);
         else await whenRung(ring, bell, seen);
       }
     } catch (error) {

@@ -1,4 +1,4 @@
-// Takes published chunks from the ring, and chooses how many make the next batch. For that consumer's thread.
+// Takes published chunks from the ring, and chooses how many make the next burst. For that consumer's thread.
 import { MAY_SPIN, now } from '../../clock.ts';
 import { Queue } from '../../queue.ts';
 import { Outcome } from '../../ring/headers.ts';
@@ -6,16 +6,16 @@ import { SlotWord } from '../../ring/layout.ts';
 import { type ConsumerCursor, NONE } from '../../ring/ring.ts';
 import type { SlotViews } from '../shared/slot-views.ts';
 
-/** A batch shares its copies, its graph and its release, up to about this much of the device's time. */
-const BATCH_MS = 0.5;
-const MAX_BATCH = 64;
-/** Each size of batch needs a graph, so above this they come in multiples of it. */
+/** A burst shares its copies, its graph and its release, up to about this much of the device's time. */
+const BURST_MS = 0.5;
+const MAX_BURST = 64;
+/** Each size of burst needs a graph of its own, so larger bursts are cut to a multiple of this. */
 const SIZE_STEP = 8;
 
 export class ReadyChunks {
-  /** Taken from the ring, and in no batch yet. While there are any, the consumer must not sleep. */
+  /** Taken from the ring, and in no burst yet. While there are any, the consumer must not sleep. */
   readonly slots = new Queue<number>();
-  /** Slots form aligned groups of this many. No batch reaches past a group, so under load the same batches recur. */
+  /** Slots form aligned groups of this many. No burst reaches past a group, so under load the same bursts recur. */
   groupSize = 1;
   readonly #views: SlotViews;
   readonly #cursor: ConsumerCursor;
@@ -29,10 +29,10 @@ export class ReadyChunks {
   }
 
   /** How many of `slots` to begin now. The device has `queued` chunks to do, of about `chunkMs` each. */
-  nextBatch(chunkMs: number, queued: number): number {
+  nextBurst(chunkMs: number, queued: number): number {
     const { ring } = this.#views;
-    const most = Math.max(1, Math.min(MAX_BATCH, ring.slots >> 2, Math.floor(BATCH_MS / chunkMs)));
-    // It shrinks only when it is far too large, so that it does not change back and forth.
+    const most = Math.max(1, Math.min(MAX_BURST, ring.slots >> 2, Math.floor(BURST_MS / chunkMs)));
+    // The group size is a power of two. It shrinks only when far too large, since each change needs new graphs.
     if (most >= 2 * this.groupSize || most < 0.7 * this.groupSize) this.groupSize = 1 << (31 - Math.clz32(most));
     this.#take();
     const first = this.slots.peek();
@@ -50,17 +50,17 @@ export class ReadyChunks {
 
   #take(): void {
     const { ring, headers } = this.#views;
-    let sawTombstone = false;
+    let hasPassedAny = false;
     while (this.slots.length < this.groupSize) {
       const slot = ring.take(this.#cursor);
       if (slot === NONE) break;
       if (this.#cursor.revoked || headers.word(slot, SlotWord.outcome) !== Outcome.ok) {
         ring.finish(slot);
-        sawTombstone = true;
+        hasPassedAny = true;
       } else {
         this.slots.push(slot);
       }
     }
-    if (sawTombstone) ring.wakeApplication();
+    if (hasPassedAny) ring.wakeApplication();
   }
 }

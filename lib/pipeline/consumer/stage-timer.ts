@@ -5,9 +5,9 @@ import { Queue } from '../../queue.ts';
 import type { LoopContext, Span } from '../shared/messages.ts';
 import { ENQUEUED_TOTAL, LEG_TOTALS, REPLAYED_TOTAL } from '../shared/slot-views.ts';
 
-/** Events cost the device some microseconds, so without a trace one batch in this time stands for the others. */
+/** Events cost the device some microseconds, so without a trace one burst in this time stands for the others. */
 const SAMPLE_MS = 2;
-/** A lone small chunk takes twice as long when it is timed, so it is one in this many, or one in this time. */
+/** Timing doubles a lone small chunk's round trip, so such chunks are sampled only after this many, or this long. */
 const LONE_CHUNKS = 500;
 const LONE_SAMPLE_MS = 50;
 const SPANS_A_MESSAGE = 256;
@@ -34,7 +34,7 @@ export class StageTimer {
     this.#context = context;
   }
 
-  /** Returns whether this batch is to be timed. */
+  /** Returns whether this burst is to be timed. */
   begin(index: number, chunks: number, time: number, isAlone: boolean): boolean {
     this.#unsampled += chunks;
     const { traced, timeLegs } = this.#context.settings;
@@ -65,7 +65,7 @@ export class StageTimer {
       const { standsFor, sinceMs, ...span } = this.#samples.shift() as Sample;
       for (let leg = 0; leg < 3; leg++) {
         const ms = Math.max(0, ages[leg * 2] - ages[leg * 2 + 1]);
-        // One slow sample must not claim more time for the others than there was.
+        // The chunks since the last sample are assumed to have been as slow, but to have taken no longer than has passed.
         this.#totals[leg] += ms + Math.min(sinceMs, (ms * (standsFor - span.chunks)) / span.chunks);
       }
       this.#totals[3] += standsFor;

@@ -16,11 +16,13 @@ import { SlotViews } from '../shared/slot-views.ts';
 import { WorkerStatus } from '../shared/worker-status.ts';
 import { UnfinishedSlots } from './unfinished-slots.ts';
 
+/** How long the loop may run before it lets timers and messages run. */
 const TURN_MS = 2;
 /** With no offer for this long, data has stopped flowing and the thread sleeps in its event loop. */
 const IDLE_MS = 4;
-/** How often a spare producer looks whether the others keep up, and how long it works along once they did not. */
+/** How often a producer that stands by checks whether the others keep up. */
 const STAND_BY_MS = 4;
+/** How long it then takes offers itself, if they did not. */
 const NEEDED_MS = 20;
 
 const DONE: IteratorResult<HeldSlot> = Object.freeze({ value: undefined, done: true });
@@ -37,7 +39,7 @@ export class ProducerLoop implements Loop, Filler {
   readonly #profiled: boolean;
   /** With `release: 'poll'`, one producer stays awake between tasks, since waking it would add to a round trip. */
   readonly #spins: boolean;
-  /** Not a Set, whose table would be made anew every few chunks. */
+  /** An array, since a Set would rebuild its table every few chunks. */
   readonly #held: HeldSlot[] = [];
   readonly #scratches: ArrayBufferLike[] = [];
   /** The job's loops over its slots that have begun and not ended. */
@@ -50,7 +52,7 @@ export class ProducerLoop implements Loop, Filler {
   #turnedAt = now();
   #neededAt = -Infinity;
   #heartbeat: NodeJS.Timeout | undefined;
-  /** The one wait on the idle bell, which cannot be cancelled and so is shared. */
+  /** The pending Atomics.waitAsync() for new offers. It cannot be cancelled, so all of the job's claims share one. */
   #rung: Promise<unknown> | undefined;
 
   constructor({ host, memory, settings, signal }: LoopContext) {
@@ -214,8 +216,8 @@ export class ProducerLoop implements Loop, Filler {
     return wanted > 0 && this.#host.init.index >= wanted && now() - this.#neededAt > NEEDED_MS;
   }
 
-  // Quick fills are quickest in a few threads, whose code is compiled and whose caches are warm. This one looks on,
-  // until an offer is left waiting.
+  // Quick fills are quickest in a few threads, whose code is compiled and whose caches are warm. So this thread
+  // takes no offer until it sees one that the others have left waiting for a whole sleep.
   async #standBy(): Promise<void> {
     const { ring } = this.views;
     for (let tail = ring.read(RingWord.tail); this.#isSpare() && !this.#isOver(); ) {
@@ -230,7 +232,8 @@ export class ProducerLoop implements Loop, Filler {
   async #sleep(bell: number, tail: number, signal: AbortSignal | undefined): Promise<void> {
     const { ring } = this.views;
     if (!this.#rung) {
-      // Counted before the last look, so that the application either sees the count or has its offer seen.
+      // The count goes up before the last check for offers. So either this thread sees a new offer, or the application
+      // sees the count and wakes it.
       Atomics.add(ring.words, RingWord.idleProducers, 1);
       const rung = ring.read(RingWord.tail) === tail ? whenRung(ring, RingWord.idleBell, bell) : undefined;
       this.#rung = Promise.resolve(rung).then(() => {

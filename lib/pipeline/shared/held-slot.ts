@@ -23,7 +23,7 @@ export interface Filler {
 
 const NO_LENGTHS: Record<string, unknown> = Object.freeze(Object.create(null));
 
-/** Ends a slot with a tombstone, or with the lengths and meta that its header holds. */
+/** Hands a slot to its consumer. With any outcome but `ok`, the consumer passes it by. */
 export function publishSlot({ ring, headers }: SlotViews, slot: number, owner: number, outcome: number): void {
   headers.setWord(slot, SlotWord.outcome, outcome);
   headers.setNumber(slot, SlotNumber.publishedAt, now());

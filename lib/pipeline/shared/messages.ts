@@ -20,7 +20,7 @@ export interface WorkerInit {
   readonly params: unknown;
   readonly index: number;
   readonly count: number;
-  /** Its name in the ring. */
+  /** The number that marks the slots that it fills. */
   readonly owner: number;
   readonly device: DeviceName;
   /** Whether this is the one worker that tells the application the job's layout and exports. */
@@ -71,7 +71,7 @@ export type ToWorker =
   /** Without `args`, it reads the export. */
   | { type: 'call'; id: number; path: string[]; args: unknown[] | undefined };
 
-/** When a batch was enqueued and when its three legs ran: four pairs of times. */
+/** When a consumer's burst of chunks was enqueued and when its three legs ran: four pairs of times. */
 export interface Span {
   index: number;
   chunks: number;

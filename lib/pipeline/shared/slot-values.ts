@@ -26,7 +26,7 @@ export function writeValue(
   } else if (value !== undefined) {
     serialized = serialize(name, value, { useToJson: name === 'meta', scratch });
     const fits = headers.setText(slot, serialized.text);
-    // Tags can make a text several times as long as the JSON that the limit is about.
+    // The limit is for plain JSON only, since the tagged form of other values can be several times as long.
     if (!fits && name === 'meta' && serialized.text[0] !== TAGGED)
       throw new RangeError(`meta is longer than ${TEXT_BYTES} bytes as JSON. Put bulk data in a field of the layout.`);
     kind = fits && !serialized.attachments ? ValueKind.text : ValueKind.withApplication;
@@ -41,7 +41,7 @@ export function writeValue(
   return serialized;
 }
 
-/** `scratches` keeps each slot's scratch memory for the caller, who then asks the application only when that has grown. */
+/** `scratches` caches each slot's task memory, so that the caller asks the application for it only when it has grown. */
 export function readValue(headers: Headers, slot: number, store: ValueStore, scratches?: ArrayBufferLike[]): unknown {
   const kind = headers.word(slot, SlotWord.valueKind);
   if (kind === ValueKind.number) return headers.number(slot, SlotNumber.value);

@@ -17,7 +17,7 @@ export interface Recipient {
 /** Each slot has one, used again and again. */
 export class WritableSlotRecord {
   readonly slot: number;
-  /** It grows up to the size of the slot's input, so a task that its producer copies in fits. */
+  /** It grows up to the size of the slot's input, which is enough for a task that is only copied into the slot. */
   readonly taskMemory: TaskMemory;
   /** `out` is with a producer, a consumer, the device or a finisher. `done` waits for its recipient. */
   state: 'free' | 'out' | 'done' | 'leased' | 'quarantined' = 'free';
@@ -38,7 +38,7 @@ export class WritableSlotRecord {
   output: NamedViews | undefined;
   /** What its finisher returned. */
   returned: { value: unknown } | undefined;
-  /** Who has lost the slot, but may still write to it. */
+  /** A worker or a claim that has lost the slot but may still write to it. Until it ends, the slot is `quarantined`. */
   staleWriter: object | undefined;
 
   constructor(slot: number, inputBytes: number) {

@@ -16,7 +16,7 @@ import { type AnyResult, copyOutputLater, copyResult, LARGE_OUTPUT_BYTES, Leased
 import { type Recipient, type SlotRecord, WritableSlotRecord } from './slot-record.ts';
 import { Wakeups } from './wakeups.ts';
 
-/** Work that waits for free slots or for results. */
+/** Work that waits for free slots. */
 export interface Waiter {
   /** Goes as far as it can. Returns whether a caller now waits for what has been offered. */
   advance(): boolean;
@@ -108,7 +108,7 @@ export class SlotTable implements ValueStore {
     return this.views.ring.ownerOf(record.slot);
   }
 
-  /** The slots that producers are filling, each with its producer's name in the ring. */
+  /** The slots that producers are filling, each with its producer's owner number. */
   withProducers(): [SlotRecord, owner: number][] {
     const all = this.#records.map((record): [SlotRecord, number] => [record, this.ownerOf(record)]);
     return all.filter(([, owner]) => owner > APPLICATION);
@@ -365,7 +365,7 @@ export class SlotTable implements ValueStore {
   #release(record: WritableSlotRecord): void {
     record.end();
     if (record.staleWriter) return;
-    // Only now, since a stale writer may still ask for its task.
+    // The task is kept until here, since the thread that lost the slot may still ask for it.
     record.value = undefined;
     this.views.ring.free(record.slot);
     this.#free[this.views.ring.consumerOf(record.slot)]++;
@@ -376,7 +376,7 @@ export class SlotTable implements ValueStore {
   #receive(record: WritableSlotRecord, time: number): void {
     const { headers } = this.views;
     if (record.state !== 'out') throw corrupt();
-    // A revoked slot's header may still be written to.
+    // A revoked slot keeps the outcome that revoke() gave it, since its old owner may still write to the header.
     if (record.outcome === Outcome.ok) record.outcome = headers.word(record.slot, SlotWord.outcome);
     const isOk = record.outcome === Outcome.ok;
     if (isOk) this.counters.countDevice(time - headers.number(record.slot, SlotNumber.publishedAt));

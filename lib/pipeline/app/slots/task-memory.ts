@@ -19,14 +19,14 @@ export class TaskMemory implements Scratch {
 
   take(bytes: number): Uint8Array {
     if (this.#view && this.#view.length >= bytes) return this.#view;
-    // First, so that a failure leaves the old buffer: producers tell buffers apart by their length.
+    // Producers notice a new buffer by its length, so the length must only grow. If this throws, the old buffer stays.
     const larger = new Uint8Array(allocateShared(Math.min(2 * bytes, this.maxBytes)));
     this.discard();
     this.#view = larger;
     return larger;
   }
 
-  /** Gives the pages back now. Shared memory does not hurry a garbage collector. */
+  /** Gives the pages back now. The garbage collector does not count shared memory, and may wait for long. */
   discard(): void {
     if (this.#view) addon().unpin(addon().hold(this.#view), true);
     this.#view = undefined;

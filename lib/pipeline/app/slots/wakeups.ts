@@ -7,20 +7,23 @@ import type { Counters } from '../stats.ts';
 
 /** What it costs this thread to wake one producer. */
 const WAKE_MS = 0.01;
-/** While more offers are coming, up to this much filling is gathered for one round of waking. */
+/** While no caller waits, offers pile up to about this much filling time before the producers are woken for them. */
 const GATHER_MS = 0.64;
-/** With at least this many chunks a millisecond, spare producers stand by. */
+/** From this many chunks a millisecond on, the producers that are not needed stop taking offers, and stand by. */
 const BUSY_CHUNKS = 20;
 const RATE_WINDOW_MS = 2;
-/** Fewer quiet windows in a row are only a pause. */
+/** Producers that stand by are called back after this many slow windows in a row, so that one pause does not do it. */
 const QUIET_WINDOWS = 4;
 /** With `release: 'poll'`, how long the event loop keeps looking for a result before it sleeps. */
 const POLL_MS = MAY_SPIN ? 2 : 0.2;
-/** How long one turn of it looks. */
+/** How long it looks in one turn of the event loop. */
 const POLL_TURN_MS = MAY_SPIN ? 0.03 : 0;
-/** Callers who ask again at once, and whose results are quick, would never let the event loop turn. */
+/** Timers and I/O get a turn this often. Callers who ask again as soon as they are answered would starve them. */
 const TURN_MS = 0.5;
-/** A batch's callers all go on before any timer can. So a turn answers about this many, or more after a long turn. */
+/**
+ * How many of a batcher's callers are answered for each millisecond since the last results were collected. Their code
+ * runs before any timer or I/O can, so answering thousands at once would stall the event loop.
+ */
 const CALLERS_PER_MS = 200;
 
 export interface ResultSource {
@@ -40,7 +43,7 @@ export class Wakeups {
   #listening = false;
   #turnedAt = 0;
   #collectedAt = 0;
-  /** Whether the last look may have left results behind, for which no bell will ring. */
+  /** True if the last collection stopped at its limit. The consumers will not signal the remaining results again. */
   #isBehind = false;
   #pollUntil = 0;
   #polling = false;
@@ -69,7 +72,7 @@ export class Wakeups {
     if (!later) this.#unwoken = 0;
   }
 
-  /** Collects whenever a consumer rings, for as long as results are to come. */
+  /** Collects results whenever a consumer signals one, for as long as more are expected. */
   listen(): void {
     if (this.#listening) return;
     this.#listening = true;
@@ -96,7 +99,8 @@ export class Wakeups {
     return found;
   }
 
-  // Twice as many as the fills keep busy, so that the number grows for as long as they are the bottleneck.
+  // Tells the producers how many of them are needed: twice as many as the recent fills kept busy. With that margin, the
+  // number keeps growing while filling is the bottleneck.
   #countWanted(fillMs: number): void {
     const elapsedMs = now() - this.#countedAt;
     if (elapsedMs < RATE_WINDOW_MS) return;
@@ -109,7 +113,7 @@ export class Wakeups {
     this.#countedAt += elapsedMs;
   }
 
-  // A result ends the turn at once, since whoever gets it runs only then.
+  // It returns as soon as it has found a result, because the caller's code can run only after that.
   readonly #poll = (): void => {
     const until = now() + POLL_TURN_MS;
     while (!this.#collect() && this.#source.isExpecting() && now() < until);
@@ -118,7 +122,7 @@ export class Wakeups {
     else if (this.#source.isExpecting()) this.listen();
   };
 
-  // While this thread polls it does not wait on the bell, since waking it would cost the consumer a system call.
+  // While this thread polls it does not also sleep on `resultBell`, since waking it would cost the consumer a system call.
   readonly #listen = (): void => {
     const seen = this.#ring.read(RingWord.resultBell);
     if (!this.#polling) this.#collect();

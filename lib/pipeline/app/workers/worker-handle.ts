@@ -43,12 +43,12 @@ function startWorker(init: WorkerInit, events: HandleEvents): Thread {
     answers.close();
     events.exit(cause ?? new Error(`The worker exited with code ${status}.`));
   });
-  // Last, since adding a listener takes a reference again. Pending work holds its own.
+  // After the listeners, since adding one undoes unref(). Pending work keeps the process alive through a timer.
   worker.unref();
   return { post: (message) => worker.postMessage(message), terminate: () => void worker.terminate() };
 }
 
-// For tests and debuggers. Nothing can stop the job's own code here, so its end is only the end of its slots or chunks.
+// For tests and debuggers. Nothing can stop the job's own code here, so terminate() only ends its slots or chunks.
 function startHere(job: JobModule, init: WorkerInit, events: HandleEvents): Thread {
   let ended = false;
   const session = new Session({
@@ -87,7 +87,7 @@ export class WorkerHandle {
   /** Why it was retired or has failed. */
   failure: unknown;
   hasExited = false;
-  /** If so, its death is not one of a loop. */
+  /** Whether it has begun any task. Workers that keep dying before they do are not replaced. */
   tookTask = false;
   value: unknown;
   readonly #thread: Thread;

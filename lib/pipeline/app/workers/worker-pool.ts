@@ -22,7 +22,7 @@ const ABORT_GRACE_MS = 100;
 /** A thread inside a system call ends only when that returns, and nothing should wait for it. */
 const EXIT_GRACE_MS = 500;
 
-/** Answers for the workers of one role. In a role that has none, a failure ends the pipeline. */
+/** Handles the failures of one role's workers. In a role that has no supervisor, a failure ends the pipeline. */
 export interface Supervisor {
   /** The worker has failed and is being ended. Returns whether it held a slot. */
   failed(worker: WorkerHandle, cause: unknown): boolean;
@@ -53,7 +53,7 @@ export class WorkerPool {
     Role,
     WorkerHandle[]
   >;
-  /** Every worker that has not exited, replaced ones too, by its name in the ring. */
+  /** Every worker that has not exited, replaced ones too, by its owner number in the ring. */
   readonly living = new Map<number, WorkerHandle>();
   readonly loaded: Deferred<Loaded> = deferred();
   readonly ready: Deferred<void> = deferred();
@@ -74,7 +74,7 @@ export class WorkerPool {
     this.#lifecycle = lifecycle;
   }
 
-  /** The first worker of all describes the job. */
+  /** The pipeline's very first worker also reports the job's layout. */
   spawn(role: Role, count: number): void {
     for (let index = 0; index < count; index++) this.#spawnOne(role, index, count);
   }
@@ -185,7 +185,7 @@ export class WorkerPool {
   #spawnOne(role: Role, index: number, count: number): void {
     const { job, params, devices } = this.#options;
     const describesJob = this.#lastOwner === 0;
-    // A stuck thread keeps its name in the ring, so its replacement gets another.
+    // A stuck thread keeps its owner number in the ring, so its replacement gets another.
     if (this.living.size >= MAX_OWNER) throw new Error('Too many workers are stuck in system calls.');
     do this.#lastOwner = (this.#lastOwner % MAX_OWNER) + 1;
     while (this.living.has(this.#lastOwner));

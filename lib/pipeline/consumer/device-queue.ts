@@ -1,4 +1,6 @@
 // A consumer's chunks from their copy in to their release. For that consumer's thread.
+// The chunks that it takes together are a burst: they share their copies, one graph and one release, which is the
+// device's signal that it is done with them.
 import { now } from '../../clock.ts';
 import { BATCH_ALONE, BATCH_IDLE, BATCH_TIMED, BATCH_WHOLE_GROUP } from '../../device/addon/abi.ts';
 import { addon } from '../../device/addon/load.ts';
@@ -15,18 +17,18 @@ import { type Direction, SlotViews } from '../shared/slot-views.ts';
 import { ReadyChunks } from './ready-chunks.ts';
 import { StageTimer } from './stage-timer.ts';
 
-/** Below this, changing streams costs more than overlap could gain. */
+/** A lone burst below this size stays on one stream, since switching streams would cost more than overlap gains. */
 const SMALL_BYTES = 64 << 10;
 const FAULT_CHECK_MS = 25;
 
-/** Slots that wait for their releases, which come in order. */
+/** Slots that wait for their releases, which come in order. `sizes` tells how many slots each release frees. */
 class Track {
   readonly slots = new Queue<number>();
   readonly sizes = new Queue<number>();
   released = 0;
 }
 
-export class Batcher {
+export class DeviceQueue {
   readonly views: SlotViews;
   readonly host: HostPort;
   readonly stream: StreamState = currentStream();
@@ -37,12 +39,13 @@ export class Batcher {
   readonly counted: (Map<Field, View> | undefined)[] = [];
   /** Slots that have been copied in, and that the job has yet to see. */
   readonly waiting = new Queue<number>();
-  /** The recent time for one chunk, while there was work. */
+  /** A moving average of the time for one chunk, counted only while the device had work. */
   chunkMs = Infinity;
   readonly #context: LoopContext;
   readonly ready: ReadyChunks;
   readonly #legs: StageTimer;
   readonly #main = new Track();
+  /** Chunks whose output length a kernel counted. They need a second copy out, once that length is known. */
   readonly #late = new Track();
   /** Chunks that the job has enqueued since the last copy out. */
   #unreleased = 0;
@@ -81,7 +84,7 @@ export class Batcher {
   begin(): boolean {
     const { headers, input, output } = this.views;
     const { deviceSlots, waiting, ready } = this;
-    const count = ready.nextBatch(this.chunkMs, this.#main.slots.length);
+    const count = ready.nextBurst(this.chunkMs, this.#main.slots.length);
     if (count === 0) return false;
     const firstSlot = ready.slots.peek() as number;
     for (let i = 0; i < count; i++) {
@@ -94,19 +97,19 @@ export class Batcher {
     }
 
     const time = now();
-    let batch = count === ready.groupSize ? BATCH_WHOLE_GROUP : 0;
+    let flags = count === ready.groupSize ? BATCH_WHOLE_GROUP : 0;
     if (!this.isBusy) {
       this.#busySince = time;
-      batch = BATCH_IDLE | (count * (input.slotBytes + output.slotBytes) <= SMALL_BYTES ? BATCH_ALONE : batch);
+      flags = BATCH_IDLE | (count * (input.slotBytes + output.slotBytes) <= SMALL_BYTES ? BATCH_ALONE : flags);
     }
-    if (this.#legs.begin(headers.number(firstSlot, SlotNumber.index), count, time, (batch & BATCH_ALONE) !== 0))
-      batch |= BATCH_TIMED;
-    deviceSlots.copyIn(batch, firstSlot - this.first);
+    if (this.#legs.begin(headers.number(firstSlot, SlotNumber.index), count, time, (flags & BATCH_ALONE) !== 0))
+      flags |= BATCH_TIMED;
+    deviceSlots.copyIn(flags, firstSlot - this.first);
     this.#recording = true;
     return true;
   }
 
-  /** The next chunk of the batch, for the job. Follow it with flush() before the thread waits for anything. */
+  /** The next chunk of the burst, for the job. Follow it with flush() before the thread waits for anything. */
   next(): number {
     if (!this.#recording) this.deviceSlots.setRecording(true);
     this.#recording = true;
@@ -196,7 +199,7 @@ export class Batcher {
     return chunks;
   }
 
-  // Only now is it known how much to copy.
+  // The kernel's counts have come with the first release, so the outputs can now be copied at those lengths.
   #copyCounted(slot: number, counted: Map<Field, View>): void {
     for (const [field, count] of counted) {
       this.views.headers.setLength(slot, field.id, Math.max(0, Math.min(field.length, Number(count[0]))));
@@ -208,7 +211,7 @@ export class Batcher {
     this.#late.sizes.push(1);
   }
 
-  // Results must flow while the job awaits or the thread sleeps, so the event loop reaps too.
+  // The job's loop calls reap() only between chunks. This makes the event loop call it too, while the job awaits.
   #watch(): void {
     if (this.#context.settings.poll) {
       if (!this.#polling) setImmediate(this.#poll);
@@ -216,9 +219,9 @@ export class Batcher {
     } else if (!this.#armed) {
       this.deviceSlots.arm();
       this.#armed = true;
-      this.reap(); // a release may have come before the arming
+      this.reap(); // a release that came before arm() calls nobody back
     }
-    // After a fault no release comes.
+    // After a device fault no release ever comes, so a timer asks the device for its state.
     this.#faultCheck ??= setInterval(() => {
       this.#reapLater(true);
       if (this.isBusy) return;
