@@ -12,7 +12,7 @@ Usage: npm run example -- cluster work [OPTIONS]            on each machine
        npm run example -- cluster count FILE... [OPTIONS]   anywhere
 
 Measures the entropy of files' bytes on many machines. BullMQ hands out blocks of the files, which every machine
-must see at the same path. See docs/scaling.md.
+must see at the same path. See examples/cluster/README.md.
 
   --redis URL    a redis:// URL, or the path of a socket (default redis://127.0.0.1:6379)
   --queue NAME   default pinring
