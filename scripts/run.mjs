@@ -93,7 +93,7 @@ install();
 const bun = findBun();
 step(process.execPath, ['scripts/build.mjs', ...(command === 'pack' ? ['--portable'] : [])], 2);
 process.env.PATH = `${process.env.PATH}${delimiter}${dirname(bun)}`;
-if (command === 'start') launch('bench/demo/main.ts', args);
+if (command === 'start') launch('lib/cli/demo/main.ts', args);
 else if (command === 'bench') launch('bench/main.ts', args);
 else if (command === 'example') example(args);
 else if (command === 'test') test();

@@ -62,10 +62,10 @@ export async function bundleLibrary() {
 export async function bundleCommands() {
   const command = { ...common, format: 'esm', plugins: [inlineWorkers] };
   const define = { VERSION: JSON.stringify(manifest.version) };
-  await build({ ...command, entryPoints: ['lib/cli/doctor.ts'], outfile: 'dist/doctor.js', define });
-  const entryPoints = readdirSync(join(root, 'bench/demo'))
+  await build({ ...command, entryPoints: ['lib/cli/doctor/main.ts'], outfile: 'dist/doctor.js', define });
+  const entryPoints = readdirSync(join(root, 'lib/cli/demo'))
     .filter((name) => name === 'main.ts' || /(^|\.)job\.ts$/.test(name))
-    .map((name) => `bench/demo/${name}`);
+    .map((name) => `lib/cli/demo/${name}`);
   await build({ ...command, entryPoints, outdir: 'dist/demo', external: ['pinring'] });
 }
 

@@ -1,5 +1,5 @@
 // `pinring doctor`: prints the report, and exits with 1 if something stops kernels from running.
-import type { DeviceInfo } from '../device/devices.ts';
+import type { DeviceInfo } from '../../device/devices.ts';
 import { examine, type Report, type Trial } from './report.ts';
 
 /** Defined by the build. */

@@ -4,10 +4,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type DeviceId, type Pipeline, pipeline } from 'pinring';
 import { Bench } from 'tinybench';
-import { median } from '../median.ts';
-import { drawTimeline } from '../timeline.ts';
+import { median } from '../../../bench/median.ts';
 import { outputLength, type Params, type Steps } from './demo.job.ts';
 import { matchReference, matchSerial, reference } from './gates.ts';
+import { drawTimeline } from './timeline.ts';
 
 type Demo = typeof import('./demo.job.ts');
 

@@ -1,20 +1,32 @@
 // Finds out what `pinring doctor` says. One failed check never hides the others.
 
-import { findToolchain } from '../compiler/cpu/toolchain.ts';
-import { kernel } from '../compiler/kernel.ts';
-import { chooseNvrtc, gpuTarget } from '../compiler/nvrtc/compile.ts';
-import { addon } from '../device/addon/load.ts';
-import { array } from '../device/array.ts';
-import { type DeviceId, type DeviceInfo, deviceNameFromEnvironment, devices, findDevice } from '../device/devices.ts';
-import { pinned } from '../device/pinned.ts';
-import { task } from '../device/task.ts';
-import { messageOf } from '../errors.ts';
-import { checkForGpu, openRuntime } from '../models/runtime.ts';
-import { findCublas, findCudaHeaders, findNvrtc, nvrtcLibraries, nvrtcNotFound } from '../platform/cuda-libraries.ts';
-import { findCufft, NO_CUFFT } from '../platform/cufft.ts';
-import { findJpegLibrary, jpegLibraryMissing } from '../platform/jpeg-libraries.ts';
-import { findOnnxRuntime } from '../platform/onnxruntime.ts';
-import { readText } from '../platform/read-text.ts';
+import { findToolchain } from '../../compiler/cpu/toolchain.ts';
+import { kernel } from '../../compiler/kernel.ts';
+import { chooseNvrtc, gpuTarget } from '../../compiler/nvrtc/compile.ts';
+import { addon } from '../../device/addon/load.ts';
+import { array } from '../../device/array.ts';
+import {
+  type DeviceId,
+  type DeviceInfo,
+  deviceNameFromEnvironment,
+  devices,
+  findDevice,
+} from '../../device/devices.ts';
+import { pinned } from '../../device/pinned.ts';
+import { task } from '../../device/task.ts';
+import { messageOf } from '../../errors.ts';
+import { checkForGpu, openRuntime } from '../../models/runtime.ts';
+import {
+  findCublas,
+  findCudaHeaders,
+  findNvrtc,
+  nvrtcLibraries,
+  nvrtcNotFound,
+} from '../../platform/cuda-libraries.ts';
+import { findCufft, NO_CUFFT } from '../../platform/cufft.ts';
+import { findJpegLibrary, jpegLibraryMissing } from '../../platform/jpeg-libraries.ts';
+import { findOnnxRuntime } from '../../platform/onnxruntime.ts';
+import { readText } from '../../platform/read-text.ts';
 
 export interface Trial {
   device: DeviceId;

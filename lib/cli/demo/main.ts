@@ -1,6 +1,6 @@
 // `npm start`: shows that a pipeline takes as long as its longer leg, where a serial loop takes as long as both.
 import { writeFileSync } from 'node:fs';
-import { commandLine, decimal, fail, integer } from '../../examples/support/cli.ts';
+import { commandLine, decimal, fail, integer } from '../../../examples/support/cli.ts';
 import { measure, type Setup, timeline } from './measure.ts';
 import { format, report } from './report.ts';
 
