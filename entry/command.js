@@ -3,6 +3,8 @@
 import { main, manifest } from '../scripts/steps/common.mjs';
 import ensureBuilt from './ensure-built.cjs';
 
+// Each is built from lib/cli/NAME/main.ts.
+const BUNDLED = ['doctor', 'demo'];
 const USAGE = `Usage: pinring COMMAND
 
   doctor [--json]  Check the runtime, driver, GPUs and libraries, and measure the bandwidth
@@ -21,9 +23,9 @@ await main(async () => {
     console.log(USAGE);
   } else if (command === 'build') {
     await import('../scripts/build-installed.mjs');
-  } else if (command === 'doctor' || command === 'demo') {
+  } else if (BUNDLED.includes(command)) {
     ensureBuilt();
-    await import(command === 'doctor' ? '../dist/doctor.js' : '../dist/demo/main.js');
+    await import(`../dist/${command}.js`);
   } else {
     console.error(command ? `There is no command '${command}'. Try pinring --help.` : USAGE);
     process.exitCode = 2;

@@ -13,7 +13,6 @@ export const {
   float16,
   frameReader,
   imageDecoder,
-  internals,
   pace,
   recordReader,
   kernel,

@@ -6,6 +6,7 @@ import { addon } from './device/addon/load.ts';
 import { findDevice } from './device/devices.ts';
 import { findCublas, findCudaHeaders, findNvrtc, findNvrtcCopies } from './platform/cuda-libraries.ts';
 
+/** @internal */
 export const internals = {
   addon,
   /** With the first kernel's facts beside the image. */

@@ -3,13 +3,12 @@
 import { cpSync, existsSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { main, manifest, place, root, run, write } from './steps/common.mjs';
+import { main, manifest, place, readJson, root, run, write } from './steps/common.mjs';
 import { linkEntry } from './steps/entry.mjs';
 import { checkCanBuild, make } from './steps/native.mjs';
 
 const NATIVE_SOURCES = ['Makefile', 'native', 'lib', 'scripts', 'package.json'];
-const OTHER_SOURCES = ['workers', 'bench', 'examples/support', 'tsconfig.json', 'tsconfig.build.json'];
-const TOOLS = ['@types/node', 'esbuild', 'node-addon-api', 'node-api-headers', 'tinybench', 'typescript'];
+const OTHER_SOURCES = ['workers', 'tsconfig.json', 'tsconfig.build.json'];
 
 function copyInto(work, names) {
   for (const name of names.filter((it) => existsSync(join(root, it)))) {
@@ -18,20 +17,21 @@ function copyInto(work, names) {
 }
 
 function buildAddon(work) {
-  console.error('pinring: building the addon. This takes a minute or two.');
+  console.error('pinring: building the addon. This takes about half a minute.');
   copyInto(work, [...NATIVE_SOURCES, 'dist/headers']);
-  make({ MODULES: 'dist/headers' }, work);
-  place(join(work, 'build/pinring.node'), join(root, 'dist/pinring.node'));
+  place(make({ MODULES: 'dist/headers' }, work), join(root, 'dist/pinring.node'));
 }
 
 function buildEverything(work) {
-  console.error('pinring: this copy came from git, so it is being built, once. This takes a minute or two.');
+  console.error('pinring: this copy came from git, so it is being built, once. This takes about half a minute.');
   copyInto(work, [...NATIVE_SOURCES, ...OTHER_SOURCES]);
-  const dependencies = Object.fromEntries(TOOLS.map((name) => [name, manifest.devDependencies[name]]));
-  write(join(work, 'package.json'), JSON.stringify({ version: manifest.version, type: 'module', dependencies }));
+  // Not as devDependencies, which NODE_ENV=production would leave out.
+  const tools = { ...manifest.devDependencies, ...readJson('dev/types/package.json').devDependencies };
+  const dependencies = { ...manifest.dependencies, ...tools };
+  write(join(work, 'package.json'), JSON.stringify({ ...manifest, dependencies, devDependencies: {} }));
   if (process.versions.bun) run(process.execPath, ['install', '--ignore-scripts', '--silent'], { cwd: work });
-  else run('npm', ['install', '--prefix', work, '--ignore-scripts', '--loglevel=error'], { cwd: work });
-  run(process.execPath, ['scripts/build.mjs'], { cwd: work });
+  else run('npm', ['install', '--ignore-scripts', '--loglevel=error'], { cwd: work });
+  run(process.execPath, ['scripts/build.mjs', '--unity'], { cwd: work });
 
   const draft = join(root, `dist.${process.pid}.tmp`);
   cpSync(join(work, 'dist'), draft, { recursive: true });

@@ -1,4 +1,7 @@
-// Builds dist/. With --portable, it holds the tarball's prebuilt addons in place of one for this machine.
+// Builds dist/, with the packages that are installed already.
+//   --unity     compiles each native folder as one unit, which is quicker for a fresh build and slower after an edit
+//   --portable  makes the tarball's prebuilt addons in place of one for this machine
+//   --no-types  leaves out the declarations, and so needs no TypeScript
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import {
@@ -18,12 +21,12 @@ await main(async () => {
     rmSync(join(root, 'dist'), { recursive: true, force: true });
     embedAddons(buildPortable());
   } else {
-    buildForHost();
+    buildForHost(process.argv.includes('--unity'));
     embedAddons({ [process.arch]: join(root, 'dist/pinring.node') });
   }
   await bundleLibrary();
   await bundleCommands();
-  declareTypes();
+  if (!process.argv.includes('--no-types')) declareTypes();
   copyHeaders();
   copyLicenses();
   linkEntry();

@@ -2,16 +2,15 @@
 // Usage, after a build and under Node 24: node scripts/sanitize.mjs [address] [thread]
 import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { root } from './steps/common.mjs';
-import { make } from './steps/native.mjs';
+import { makeSanitized } from './steps/native.mjs';
 
 const [compiler, ...compilerWords] = (process.env.CXX?.trim() || 'g++').split(/\s+/);
 const EXIT_STATUS = 3; // the workload's own, since it ends in process.exit() with work in flight
 
 const SANITIZERS = {
   address: {
-    flags: '-fsanitize=address,undefined -fno-sanitize-recover=all',
     runtime: 'libasan.so',
     // The process exits with work in flight, so leaks are the business of test/native/fail-calls.test.ts.
     // The runtime misjudges the thread-local storage of a kernel that is loaded later.
@@ -21,7 +20,6 @@ const SANITIZERS = {
     }),
   },
   thread: {
-    flags: '-fsanitize=thread',
     runtime: 'libtsan.so',
     env: (log) => ({ TSAN_OPTIONS: `log_path=${log}:exitcode=0:history_size=4:report_thread_leaks=0` }),
   },
@@ -53,12 +51,9 @@ function withLines(report, addon) {
 }
 
 function check(name) {
-  const { flags, runtime, env } = SANITIZERS[name];
-  const build = `build/${name}`;
-  make({ BUILD: build, OPTIMIZE: `-O1 -g1 -fno-omit-frame-pointer ${flags}` });
-
-  const addon = join(root, build, 'pinring.node');
-  const logs = join(root, build, 'logs');
+  const { runtime, env } = SANITIZERS[name];
+  const addon = makeSanitized(name);
+  const logs = join(dirname(addon), 'logs');
   rmSync(logs, { recursive: true, force: true });
   mkdirSync(logs);
 

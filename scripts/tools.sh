@@ -9,7 +9,7 @@ declare -A packages=(
   [cuda]='cuda-version=13.0 cuda-nvrtc cuda-cudart-dev'
   [linux-x64]='gxx_impl_linux-64=14 sysroot_linux-64=2.28'
   [linux-arm64]='gxx_impl_linux-aarch64=14 sysroot_linux-aarch64=2.28'
-  [bun-arm64]="@oven/bun-linux-aarch64@$(node -p "require('./package.json').devDependencies.bun")"
+  [bun-arm64]="@oven/bun-linux-aarch64@$(node -p "require('./dev/tests/package.json').devDependencies.bun")"
 )
 
 from_conda() {

@@ -1,9 +1,9 @@
 // Builds everything in dist/ but the addon.
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
-import { manifest, root, run, write } from './common.mjs';
+import { entries, manifest, root, run, write } from './common.mjs';
 import { lazyBuiltins } from './lazy-builtins.mjs';
 
 const common = {
@@ -47,26 +47,33 @@ const inlineWorkers = {
 const EMBEDDED = "const requireEmbeddedAddons = () => require('./addons.cjs');";
 const OWN_URL = "const ownUrl = require('node:url').pathToFileURL(__filename).href;";
 
+// Run-time dependencies stay outside the bundle, so that `await import()` loads one on its first use.
+const external = ['pinring', ...Object.keys(manifest.dependencies ?? {})];
+
+const sourceOf = (entry) => (entry === 'index' ? 'lib/index.ts' : `lib/${entry}/index.ts`);
+
+/** Each entry becomes dist/NAME.js and dist/NAME.cjs. */
 export async function bundleLibrary() {
-  const library = { ...common, entryPoints: ['lib/index.ts'], sourcemap: true, plugins: [inlineWorkers, lazyBuiltins] };
-  await build({ ...library, outfile: 'dist/index.js', format: 'esm', banner: { js: EMBEDDED } });
+  const entryPoints = Object.fromEntries(entries.map((name) => [name, sourceOf(name)]));
+  const plugins = [inlineWorkers, lazyBuiltins];
+  const library = { ...common, entryPoints, outdir: 'dist', external, sourcemap: true, plugins };
+  await build({ ...library, format: 'esm', banner: { js: EMBEDDED } });
   await build({
     ...library,
-    outfile: 'dist/index.cjs',
+    outExtension: { '.js': '.cjs' },
     format: 'cjs',
     define: { 'import.meta.url': 'ownUrl' },
     banner: { js: `'use strict';\n${EMBEDDED}\n${OWN_URL}` },
   });
 }
 
+/** lib/cli/NAME/main.ts becomes dist/NAME.js, with its jobs beside it. */
 export async function bundleCommands() {
-  const command = { ...common, format: 'esm', plugins: [inlineWorkers] };
+  const entryPoints = readdirSync(join(root, 'lib/cli'), { recursive: true })
+    .filter((path) => /(\/main|\.job)\.ts$/.test(path))
+    .map((path) => ({ in: `lib/cli/${path}`, out: basename(path.replace('/main.ts', ''), '.ts') }));
   const define = { VERSION: JSON.stringify(manifest.version) };
-  await build({ ...command, entryPoints: ['lib/cli/doctor/main.ts'], outfile: 'dist/doctor.js', define });
-  const entryPoints = readdirSync(join(root, 'lib/cli/demo'))
-    .filter((name) => name === 'main.ts' || /(^|\.)job\.ts$/.test(name))
-    .map((name) => `lib/cli/demo/${name}`);
-  await build({ ...command, entryPoints, outdir: 'dist/demo', external: ['pinring'] });
+  await build({ ...common, entryPoints, outdir: 'dist', format: 'esm', external, define, plugins: [inlineWorkers] });
 }
 
 /** `files` names an addon for each architecture. */
@@ -92,7 +99,7 @@ export function copyHeaders() {
 
 /** For the packages that NOTICE names. */
 export function copyLicenses() {
-  for (const name of ['tinybench', 'node-addon-api', 'node-api-headers']) {
+  for (const name of ['node-addon-api', 'node-api-headers']) {
     const folder = join(root, 'node_modules', name);
     const file = readdirSync(folder).find((it) => it.startsWith('LICENSE'));
     cpSync(join(folder, file), join(root, 'dist/licenses', `${name}.txt`));

@@ -5,7 +5,12 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
-export const manifest = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+export const readJson = (path) => JSON.parse(readFileSync(join(root, path), 'utf8'));
+export const manifest = readJson('package.json');
+/** What package.json exports: 'index' for `pinring`, and NAME for each `pinring/NAME`. */
+export const entries = Object.keys(manifest.exports)
+  .filter((path) => !path.endsWith('.json'))
+  .map((path) => path.slice('./'.length) || 'index');
 
 /** Runs a program, with its output on standard error unless `stdout` says otherwise. Throws if it fails. */
 export function run(program, args, { cwd = root, stdout = 2 } = {}) {

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { canRun, place, root, run, write } from './common.mjs';
 
 const TRIPLETS = { x64: 'x86_64-conda-linux-gnu', arm64: 'aarch64-conda-linux-gnu' };
+const SANITIZE = { address: '-fsanitize=address,undefined -fno-sanitize-recover=all', thread: '-fsanitize=thread' };
 const PORTABLE_LINK = '-s -static-libstdc++ -static-libgcc -Wl,--gc-sections -Wl,--version-script=scripts/exports.map';
 
 export function checkCanBuild() {
@@ -17,38 +18,50 @@ export function checkCanBuild() {
   }
 }
 
-export function make(settings = {}, cwd = root) {
+/** Gives the addon's path. Each native folder is one unit, unless UNITY is ''. */
+export function make(changes = {}, cwd = root) {
+  const settings = { UNITY: 1, BUILD: 'build/unity', ...changes };
   const jobs = /(^|\s)-j/.test(process.env.MAKEFLAGS ?? '') ? [] : [`-j${availableParallelism()}`];
   run('make', ['--silent', ...jobs, ...Object.entries(settings).map((pair) => pair.join('='))], { cwd });
+  return join(cwd, settings.BUILD, 'pinring.node');
 }
 
-export function buildForHost() {
+export function buildForHost(asUnits) {
   checkCanBuild();
-  make();
-  place(join(root, 'build/pinring.node'), join(root, 'dist/pinring.node'));
+  place(make(asUnits ? {} : { UNITY: '', BUILD: 'build' }), join(root, 'dist/pinring.node'));
+}
+
+export function makeSanitized(name) {
+  return make({ BUILD: `build/${name}`, OPTIMIZE: `-O1 -g1 -fno-omit-frame-pointer ${SANITIZE[name]}` });
+}
+
+/** Gives undefined if .tools has no toolchain for `arch`. */
+export function makePortable(arch) {
+  const compiler = `.tools/linux-${arch}/bin/${TRIPLETS[arch]}-g++`;
+  if (!existsSync(join(root, compiler))) return undefined;
+  const folder = `build/linux-${arch}`;
+  // conda's own specs would write the toolchain's folder into the addon, as a place to load libraries from.
+  write(join(root, folder, 'specs'), execFileSync(join(root, compiler), ['-dumpspecs']));
+  return make({ BUILD: folder, CXX: compiler, LDFLAGS: `-specs=${folder}/specs ${PORTABLE_LINK}` });
 }
 
 /** Fills dist/prebuilds with what the toolchains in .tools can make, and gives the files by architecture. */
 export function buildPortable() {
   const built = {};
-  for (const [arch, triplet] of Object.entries(TRIPLETS)) {
-    const compiler = `.tools/linux-${arch}/bin/${triplet}-g++`;
+  for (const arch of Object.keys(TRIPLETS)) {
     const missing = `pinring: there is no toolchain in .tools/linux-${arch} (scripts/tools.sh installs it)`;
-    let folder = `build/linux-${arch}`;
-    if (existsSync(join(root, compiler))) {
-      // conda's own specs would write the toolchain's folder into the addon, as a place to load libraries from.
-      write(join(root, folder, 'specs'), execFileSync(join(root, compiler), ['-dumpspecs']));
-      make({ BUILD: folder, CXX: compiler, LDFLAGS: `-specs=${folder}/specs ${PORTABLE_LINK}` });
-    } else if (arch === process.arch) {
-      console.error(`${missing}, so the ${arch} addon needs a glibc and a libstdc++ as new as this machine's.`);
-      buildForHost();
-      folder = 'build';
-    } else {
+    let addon = makePortable(arch);
+    if (!addon && arch !== process.arch) {
       console.error(`${missing}, so the tarball has no ${arch} addon.`);
       continue;
     }
+    if (!addon) {
+      console.error(`${missing}, so the ${arch} addon needs a glibc and a libstdc++ as new as this machine's.`);
+      checkCanBuild();
+      addon = make();
+    }
     built[arch] = join(root, `dist/prebuilds/linux-${arch}.node`);
-    place(join(root, folder, 'pinring.node'), built[arch]);
+    place(addon, built[arch]);
   }
   return built;
 }

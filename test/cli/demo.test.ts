@@ -11,7 +11,7 @@ afterAll(scratch.remove);
 
 // 1,000 words, so the last of the 16 elements folds fewer than the others.
 const QUICK = ['--chunks', 6, '--chunk-size', 4000, '--fill-ms', 0.2, '--kernel-ms', 0.1, '--rounds', 1];
-const demo = (...args) => runScript('lib/cli/demo/main.ts', args);
+const demo = (...args) => runScript('entry/command.js', ['demo', ...args]);
 
 describe('the demonstration', () => {
   test('prints the device, four legs, the bound and both gates, and draws a timeline', async () => {

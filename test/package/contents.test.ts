@@ -34,13 +34,16 @@ test('it has no install script and brings no other package', () => {
 test("it has source maps and licences, and not this machine's addon", () => {
   expect(JSON.parse(readFileSync(packed('dist/index.js.map'), 'utf8')).sources).toContain('../lib/errors.ts');
   expect(readFileSync(packed('LICENSE'), 'utf8')).toContain('MIT');
-  expect(readFileSync(packed('dist/licenses/tinybench.txt'), 'utf8')).toContain('MIT');
+  expect(readFileSync(packed('dist/licenses/node-addon-api.txt'), 'utf8')).toContain('MIT');
   expect(existsSync(packed('dist/pinring.node'))).toBe(false);
 });
 
-test.each(['.', 'test/package/toolchains'])('the lock file in %s names no registry', (folder) => {
-  expect(readFileSync(join(root, folder, 'package-lock.json'), 'utf8')).not.toContain('"resolved"');
-});
+test.each(['.', 'dev/types', 'dev/tests', 'test/package/toolchains'])(
+  'the lock file in %s names no registry',
+  (folder) => {
+    expect(readFileSync(join(root, folder, 'package-lock.json'), 'utf8')).not.toContain('"resolved"');
+  },
+);
 
 test('publint finds no fault', async () => {
   const { messages } = await publint({ pkgDir: packed('.'), pack: false, level: 'warning' });
@@ -55,7 +58,13 @@ test('are-the-types-wrong finds nothing', async () => {
 
 test('the entry point for an unbuilt copy exports the same names', async () => {
   const names = async (file) =>
-    (await run(project, [node, '-e', `import('${file}').then((it) => console.log(Object.keys(it)))`])).stdout;
+    (
+      await run(project, [
+        node,
+        '-e',
+        `import('${file}').then((it) => console.log(Object.keys(it).filter((name) => name !== 'internals')))`,
+      ])
+    ).stdout;
   expect(await names(packed('entry/unbuilt.js'))).toBe(await names('pinring'));
 });
 

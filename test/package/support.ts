@@ -99,13 +99,19 @@ export function writeFiles(folder, files) {
   }
 }
 
-/** A new project with the package installed, scripts blocked, and the files of ./fixtures. */
-export async function install(manager = 'npm', source = tarball) {
+/** A new project with the files of ./fixtures. */
+export function newProject() {
   const folder = emptyFolder();
   writeFiles(folder, { 'package.json': '{ "private": true, "type": "module" }' });
-  const command = manager === 'npm' ? ['npm', 'install', '--allow-git=all', '--prefer-offline'] : [bun, 'add'];
-  await run(folder, [...command, '--ignore-scripts', source], { BUN_INSTALL_CACHE_DIR: emptyFolder() });
   cpSync(join(root, 'test/package/fixtures'), folder, { recursive: true });
+  return folder;
+}
+
+/** The same with the tarball installed, and scripts blocked. */
+export async function install(manager = 'npm') {
+  const folder = newProject();
+  const command = manager === 'npm' ? ['npm', 'install', '--prefer-offline'] : [bun, 'add'];
+  await run(folder, [...command, '--ignore-scripts', tarball], { BUN_INSTALL_CACHE_DIR: emptyFolder() });
   return folder;
 }
 

@@ -1,11 +1,11 @@
-// `npm start`: shows that a pipeline takes as long as its longer leg, where a serial loop takes as long as both.
+// `pinring demo`: shows that a pipeline takes as long as its longer leg, where a serial loop takes as long as both.
 import { writeFileSync } from 'node:fs';
-import { commandLine, decimal, fail, integer } from '../../../examples/support/cli.ts';
+import { parseFlags, refuse, wholeNumber } from '../flags.ts';
 import { measure, type Setup, timeline } from './measure.ts';
 import { format, report } from './report.ts';
 
 const USAGE = `
-Usage: npm start -- [flags]
+Usage: pinring demo [flags]     (in a clone: npm start -- [flags])
 
 Fills chunks on the CPU and runs a kernel on each, first serially and then pipelined, and checks the outputs.
 It uses the GPU if there is one; PINRING_DEVICE names another device. If a gate fails, the exit status is 1.
@@ -27,7 +27,12 @@ The two times are turned into amounts of arithmetic at the start, so the legs co
 
 const MAX_COST_MS = 500;
 
-const { values: flags, positionals } = commandLine(USAGE, {
+function costMs(flag: string, text: string): number {
+  if (/^(\d+\.?\d*|\.\d+)$/.test(text) && Number(text) <= MAX_COST_MS) return Number(text);
+  return refuse(`--${flag} takes a number from 0 to ${MAX_COST_MS}, not '${text}'`);
+}
+
+const { values: flags } = parseFlags(USAGE, {
   chunks: { type: 'string', default: '24' },
   'chunk-size': { type: 'string', default: '1M' },
   slots: { type: 'string', default: '2' },
@@ -40,28 +45,27 @@ const { values: flags, positionals } = commandLine(USAGE, {
   corrupt: { type: 'string' },
   json: { type: 'boolean' },
 });
-if (positionals.length > 0) fail(`Unexpected argument '${positionals[0]}'. Try --help.`, 2);
 if (flags.corrupt !== undefined && !['both', 'serial', 'pipelined'].includes(flags.corrupt)) {
-  fail(`--corrupt takes both, serial or pipelined, not '${flags.corrupt}'.`, 2);
+  refuse(`--corrupt takes both, serial or pipelined, not '${flags.corrupt}'`);
 }
-const chunkBytes = integer('chunk-size', flags['chunk-size'], 4, 1 << 30);
-if (chunkBytes % 4 !== 0) fail(`--chunk-size takes a multiple of 4, not ${chunkBytes}.`, 2);
-const chunks = integer('chunks', flags.chunks);
+const chunkBytes = wholeNumber('chunk-size', flags['chunk-size'], 4, 1 << 30);
+if (chunkBytes % 4 !== 0) refuse(`--chunk-size takes a multiple of 4, not ${chunkBytes}`);
+const chunks = wholeNumber('chunks', flags.chunks);
 const corrupt = { chunk: chunks >> 1, serial: flags.corrupt !== 'pipelined', pipelined: flags.corrupt !== 'serial' };
 
 const setup: Setup = {
   job: new URL('./demo.job.ts', import.meta.url),
   params: { words: chunkBytes / 4, corrupt: flags.corrupt ? corrupt : undefined },
   chunks,
-  slots: integer('slots', flags.slots),
-  producers: integer('producers', flags.producers),
-  consumers: integer('consumers', flags.consumers),
-  fillMs: decimal('fill-ms', flags['fill-ms'], MAX_COST_MS),
-  kernelMs: decimal('kernel-ms', flags['kernel-ms'], MAX_COST_MS),
-  rounds: integer('rounds', flags.rounds),
+  slots: wholeNumber('slots', flags.slots),
+  producers: wholeNumber('producers', flags.producers),
+  consumers: wholeNumber('consumers', flags.consumers),
+  fillMs: costMs('fill-ms', flags['fill-ms']),
+  kernelMs: costMs('kernel-ms', flags['kernel-ms']),
+  rounds: wholeNumber('rounds', flags.rounds),
 };
 
-const measured = await measure(setup).catch(fail);
+const measured = await measure(setup);
 const figures = report(setup, measured);
 console.log(flags.json ? JSON.stringify(figures, null, 2) : format(figures));
 if (Object.values(figures.gates).some(({ passed }) => !passed)) process.exitCode = 1;
@@ -70,7 +74,7 @@ if (flags.timeline !== undefined) {
   try {
     writeFileSync(flags.timeline, await timeline(setup, measured.steps, figures.device.name));
   } catch (error) {
-    fail(`The timeline was not written: ${(error as Error).message}`);
+    throw new Error(`The timeline was not written: ${(error as Error).message}`);
   }
   if (!flags.json) console.log(`\nThe timeline is in ${flags.timeline}.`);
 }

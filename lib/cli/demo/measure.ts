@@ -3,8 +3,6 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type DeviceId, type Pipeline, pipeline } from 'pinring';
-import { Bench } from 'tinybench';
-import { median } from '../../../bench/median.ts';
 import { outputLength, type Params, type Steps } from './demo.job.ts';
 import { matchReference, matchSerial, reference } from './gates.ts';
 import { drawTimeline } from './timeline.ts';
@@ -40,6 +38,11 @@ export interface Measured {
 const WARM_UP_CHUNKS = 8;
 const TIMELINE_CHUNKS = 8;
 const MAX_STEPS = 2 ** 31 - 1;
+
+function median(times: number[]): number {
+  const middle = times.toSorted((a, b) => a - b).slice((times.length - 1) >> 1, (times.length >> 1) + 1);
+  return (middle[0] + middle[middle.length - 1]) / 2;
+}
 
 function open(setup: Setup, trace?: string): Promise<Pipeline<Demo>> {
   const { job, params, producers, consumers, slots } = setup;
@@ -116,23 +119,17 @@ async function timeLegs(pipe: Pipeline<Demo>, setup: Setup, steps: Steps) {
     legs.set('deviceSplit', (count) => split(consumers, count, (w, n) => w.deviceOnly(params, n)));
   }
 
-  // One pass of the bench is one round, so a drift in the machine's speed falls on all the legs alike.
-  const bench = new Bench({ iterations: 1, time: 0, warmup: false, throws: true });
-  const samples = new Map<string, number[]>();
+  const samples = new Map<LegName, number[]>();
   for (const [name, leg] of legs) {
     await leg(Math.min(chunks, WARM_UP_CHUNKS * producers.length));
-    bench.add(name, async () => ({ overriddenDuration: await leg(chunks) }), { async: true });
     samples.set(name, []);
   }
   const failures: Measured['failures'] = { reference: null, serial: null };
   for (let round = 0; round < rounds; round++) {
     serial.fill(0);
     pipelined.fill(0);
-    bench.reset();
-    for (const { name, result } of await bench.run()) {
-      if (result.state !== 'completed') throw new Error(`The ${name} leg ended as ${result.state}.`);
-      samples.get(name)?.push(result.latency.p50);
-    }
+    // Each round times every leg, so a drift in the machine's speed falls on all of them alike.
+    for (const [name, leg] of legs) samples.get(name)?.push(await leg(chunks));
     failures.reference ??= matchReference(pipelined, expected, length);
     failures.serial ??= matchSerial(pipelined, serial, length);
   }

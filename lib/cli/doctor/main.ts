@@ -1,13 +1,12 @@
 // `pinring doctor`: prints the report, and exits with 1 if something stops kernels from running.
 import type { DeviceInfo } from '../../device/devices.ts';
+import { parseFlags } from '../flags.ts';
 import { examine, type Report, type Trial } from './report.ts';
 
 /** Defined by the build. */
 declare const VERSION: string;
 
 type Row = [label: string, text: string | null | undefined];
-
-const USAGE = 'Usage: pinring doctor [--json]';
 
 function gpuRow({ id, name, memoryBytes, computeCapability }: DeviceInfo): Row {
   return ['GPU', `${id}, ${name}, ${(memoryBytes / 2 ** 30).toFixed(0)} GiB, compute capability ${computeCapability}`];
@@ -41,15 +40,7 @@ function format(report: Report): string {
   return [...table, '', ...(problems.length > 0 ? problems : ['No problems found.'])].join('\n');
 }
 
-const args = process.argv.slice(2);
-const unknown = args.find((arg) => arg !== '--json');
-if (unknown === '--help' || unknown === '-h') {
-  console.log(USAGE);
-} else if (unknown !== undefined) {
-  console.error(`Unknown argument '${unknown}'. ${USAGE}`);
-  process.exitCode = 2;
-} else {
-  const report = await examine();
-  console.log(args.length > 0 ? JSON.stringify({ version: VERSION, ...report }, null, 2) : format(report));
-  process.exitCode = report.ok ? 0 : 1;
-}
+const { json } = parseFlags('Usage: pinring doctor [--json]', { json: { type: 'boolean' } }).values;
+const report = await examine();
+console.log(json ? JSON.stringify({ version: VERSION, ...report }, null, 2) : format(report));
+process.exitCode = report.ok ? 0 : 1;
