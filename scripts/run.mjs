@@ -17,8 +17,12 @@ function fail(message) {
 
 const step = (program, words) => run(program, words, { stdout: 1 });
 const build = (...flags) => run(process.execPath, ['scripts/build.mjs', ...flags]);
-// Once `npm run build` has compiled each file by itself, bringing that up to date is the quicker way.
-const buildQuickly = (...flags) => build(...(existsSync(join(root, 'build/native')) ? [] : ['--unity']), ...flags);
+
+/** The flags that bring an optimised build up to date. With none to go on from, it gives `fresh`. */
+function resuming(fresh) {
+  if (existsSync(join(root, 'build/native'))) return [];
+  return [existsSync(join(root, 'build/unity')) ? '--unity' : fresh];
+}
 
 /** Gives the path of Bun. */
 function installEverything() {
@@ -30,7 +34,7 @@ function installEverything() {
 
 function prepareEverything() {
   const bun = installEverything();
-  buildQuickly();
+  build(...resuming('--unity'));
   return bun;
 }
 
@@ -64,7 +68,7 @@ const commands = {
   setup: installEverything,
   start() {
     install();
-    buildQuickly('--no-types');
+    build(...resuming('--quick'), '--no-types');
     launch(process.execPath, 'entry/command.js', ['demo', ...args]);
   },
   build() {

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { canRun, place, root, run, write } from './common.mjs';
 
 const TRIPLETS = { x64: 'x86_64-conda-linux-gnu', arm64: 'aarch64-conda-linux-gnu' };
+const FOR_HOST = { '--unity': {}, '--quick': { BUILD: 'build/quick', OPTIMIZE: '-O1' } };
 const SANITIZE = { address: '-fsanitize=address,undefined -fno-sanitize-recover=all', thread: '-fsanitize=thread' };
 const PORTABLE_LINK = '-s -static-libstdc++ -static-libgcc -Wl,--gc-sections -Wl,--version-script=scripts/exports.map';
 
@@ -26,9 +27,10 @@ export function make(changes = {}, cwd = root) {
   return join(cwd, settings.BUILD, 'pinring.node');
 }
 
-export function buildForHost(asUnits) {
+export function buildForHost(flags) {
   checkCanBuild();
-  place(make(asUnits ? {} : { UNITY: '', BUILD: 'build' }), join(root, 'dist/pinring.node'));
+  const settings = Object.entries(FOR_HOST).find(([flag]) => flags.includes(flag))?.[1];
+  place(make(settings ?? { UNITY: '', BUILD: 'build' }), join(root, 'dist/pinring.node'));
 }
 
 export function makeSanitized(name) {
