@@ -3,13 +3,14 @@ import { checkOptions, isObject, show } from '../check.ts';
 import { type Instance, loadOnCurrentDevice } from '../compiler/instances.ts';
 import { prepare } from '../compiler/request.ts';
 import { addon } from '../device/addon/load.ts';
-import { checkAlive, createArray, type DeviceArray, isDeviceArray } from '../device/array.ts';
+import { checkAlive, type DeviceArray, isDeviceArray } from '../device/array.ts';
 import { type Device, findDeviceLater } from '../device/devices.ts';
 import { bytesOf, type ElementType, sameType } from '../device/elements.ts';
 import { currentDeviceName, currentStream } from '../device/scope.ts';
 import { Stream } from '../device/stream.ts';
 import { PinringError } from '../errors.ts';
 import { jpegLibraryFor } from '../platform/jpeg-libraries.ts';
+import { GrowingArray } from './growing-array.ts';
 import { type ImageDecoderOptions, type PixelType, type Settings, settingsOf } from './options.ts';
 import source from './resize.cu';
 import abi from './resize-abi.cuh';
@@ -36,7 +37,7 @@ export interface DecodedImages<T extends PixelType = PixelType> {
 export interface DecodeOptions<T extends PixelType = PixelType> {
   /**
    * Where to put the results; an array alone is for the pixels. Each may be longer than the batch needs. Default: the
-   * decoder's own arrays, which hold until its next call.
+   * decoder's own arrays, which throw `DISPOSED` once a later call has reused them.
    */
   out?: DeviceArray<T> | Partial<DecodedImages<T>>;
 }
@@ -52,31 +53,6 @@ export interface ImageDecoder<T extends PixelType = PixelType> extends Disposabl
 }
 
 type OnHost = { host?: Record<'values' | 'offsets', ArrayBufferView> };
-
-/** An array that grows to the longest length asked of it, by doubling, so that a model sees few addresses. */
-class Growing<T extends ElementType> {
-  readonly #type: T;
-  readonly #fileLength: number;
-  #array: DeviceArray<T> | undefined;
-
-  constructor(type: T, fileLength: number) {
-    this.#type = type;
-    this.#fileLength = fileLength;
-  }
-
-  for(files: number): DeviceArray<T> {
-    if (!this.#array || this.#array.length < files * this.#fileLength) {
-      this.dispose();
-      this.#array = createArray(this.#type, 2 ** Math.ceil(Math.log2(files)) * this.#fileLength, false);
-    }
-    return this.#array;
-  }
-
-  dispose(): void {
-    this.#array?.dispose();
-    this.#array = undefined;
-  }
-}
 
 function checkArray<T extends ElementType>(name: string, value: unknown, type: T, length: number, device: Device) {
   if (!isDeviceArray(value) || !sameType(value.type, type)) {
@@ -107,7 +83,10 @@ function createDecoder(resize: Instance, settings: Settings): ImageDecoder {
   // High, so that its few kernels need not wait for a model's many.
   const ahead = new Stream({ device: device.id, priority: 'high' });
   const native = { stream: ahead.run(() => currentStream().handle), resize, target, maxPixels, hardware };
-  const [early, own] = [0, 1].map(() => ({ pixels: new Growing(type, imageLength), ok: new Growing(Uint8Array, 1) }));
+  const [early, own] = [0, 1].map(() => ({
+    pixels: new GrowingArray(type, imageLength),
+    ok: new GrowingArray(Uint8Array, 1),
+  }));
   let isDisposed = false;
 
   function decode(files: ImageFiles, options?: DecodeOptions): DecodedImages {
@@ -128,11 +107,13 @@ function createDecoder(resize: Instance, settings: Settings): ImageDecoder {
       'pixels',
       'ok',
     ]);
-    const pixels = checkArray('out.pixels', given.pixels ?? own.pixels.for(count), type, count * imageLength, device);
-    const ok = checkArray('out.ok', given.ok ?? own.ok.for(count), Uint8Array, count, device);
+    if (given.pixels != null) checkArray('out.pixels', given.pixels, type, count * imageLength, device);
+    if (given.ok != null) checkArray('out.ok', given.ok, Uint8Array, count, device);
+    const pixels = given.pixels ?? own.pixels.lend(count);
+    const ok = given.ok ?? own.ok.lend(count);
 
     if (count > 0) {
-      const [earlyPixels, earlyOk] = ahead.run(() => [early.pixels.for(count), early.ok.for(count)]);
+      const [earlyPixels, earlyOk] = ahead.run(() => [early.pixels.lend(count), early.ok.lend(count)]);
       const arrays = { ...sourceOf(files), deviceValues: values, earlyPixels, earlyOk, pixels, ok };
       addon().decodeImages(stream.handle, native, { files: count, valueBytes: values.length, ...arrays });
     }

@@ -1,91 +1,25 @@
 #include "media/images.h"
 
 #include <cstring>
-#include <future>
 
 #include "core/host_memory.h"
-#include "cpu/machine.h"
-#include "idle_threads.h"
+#include "media/decode.h"
 #include "media/nvjpeg.h"
 #include "media/turbojpeg.h"
 
 namespace pinring::images {
 namespace {
 
-using namespace std::chrono_literals;
-using Files = std::vector<std::optional<JpegFile>>;
-
-// A batch is decoded in groups of at most this much, unless one file is larger, which bounds the memory that it takes.
-constexpr std::size_t kGroupBytes = 255 << 20, kGroupFiles = 4096;
-constexpr std::size_t kTableBytes = kGroupFiles * sizeof(Picture);
-
-IdleThreads& decoders = *new IdleThreads(spawn, "pinring jpeg", 200ms);
-
-std::size_t roomFor(const std::optional<JpegFile>& file) { return file ? (3 * file->pixels() + 255) / 256 * 256 : 0; }
-
-// Reads on from each file's header, and gives those that prove whole.
-std::vector<JpegFile*> wholeOnes(const std::vector<JpegFile*>& files) {
-  std::vector<JpegFile*> kept;
-  for (JpegFile* file : files) {
-    auto whole = parseJpeg(file->data, file->bytes, JpegPart::kAll);
-    // A producer that wrongly writes to a published slot could have changed the size that its room was made for.
-    if (!whole || whole->width != file->width || whole->height != file->height) continue;
-    whole->to = file->to;
-    kept.push_back(&(*file = *whole));
-  }
-  return kept;
-}
-
-// Shares the files among as many threads as their work pays for, this one included.
-void decodeAll(const Batch& batch, Files& files) {
-  Device& device = batch.reader->device;
-  const bool onGpu = device.family == Family::kCuda;
-  // The host does most of the work for a progressive file.
-  auto workOf = [&](const JpegFile& file) { return file.bytes * (onGpu && file.isProgressive ? 16 : 1); };
-  std::size_t work = 0, count = 0;
-  for (auto& file : files) {
-    work += file ? workOf(*file) : 0;
-    count += file.has_value();
-  }
-  if (count == 0) return;
-  const std::size_t threadWork = onGpu ? 3 << 20 : 32 << 10, most = onGpu ? 4 : cpu::coreCount();
-  std::vector<std::vector<JpegFile*>> shares(std::clamp<std::size_t>(work / threadWork, 1, std::min(most, count)));
-  std::vector<std::size_t> loads(shares.size());
-  for (auto& file : files) {
-    if (!file) continue;
-    auto least = std::min_element(loads.begin(), loads.end());
-    *least += workOf(*file);
-    shares[least - loads.begin()].push_back(&*file);
-  }
-
-  auto decode = [&](std::size_t share) {
-    auto whole = wholeOnes(shares[share]);
-    onGpu ? nvjpeg::decode(*batch.reader, batch.preferHardware, whole) : turbojpeg::decode(whole);
-  };
-  // They use this frame, so it waits for them even when it throws.
-  struct Started : std::vector<std::shared_future<void>> {
-    ~Started() {
-      for (auto& result : *this) result.wait();
-    }
-  } started;
-  started.reserve(shares.size());
-  for (std::size_t share = 1; share < shares.size(); share++) {
-    auto task = std::make_shared<std::packaged_task<void()>>([&decode, share] { decode(share); });
-    auto result = task->get_future();
-    decoders.run([task] { (*task)(); });
-    started.push_back(std::move(result));
-  }
-  decode(0);
-  for (auto& result : started) result.get();
-}
+constexpr std::size_t kGroupFiles = 4096, kTableBytes = kGroupFiles * sizeof(Picture);
 
 // Decodes and resizes `files`, of which the first is number `first` of the batch.
-void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Files& files, std::size_t first) {
+void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, std::vector<Input>& files, std::size_t first) {
   Device& device = stream.device;
   Driver& driver = device.driver();
   std::size_t bytes = kTableBytes, rounded = bytes;
-  for (auto& file : files) bytes += roomFor(file);
-  while (rounded < bytes) rounded *= 2;  // so that the device's heap has the block next time
+  for (auto& file : files) bytes += file.room();
+  // So that the device's heap has the block next time.
+  while (rounded < bytes) rounded += rounded < kGroupBytes ? rounded : 64 << 20;
 
   // This stream frees a block only when it is idle, so nothing queued still uses the one that it gets.
   const Address table = driver.allocate(rounded, handle);
@@ -98,10 +32,10 @@ void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Files& fi
   });
   Address next = table + kTableBytes;
   for (auto& file : files) {
-    if (file) file->to = next;
-    next += roomFor(file);
+    file.to = next;
+    next += file.room();
   }
-  decodeAll(batch, files);
+  decodeAll(*batch.reader, batch.preferHardware, files);
 
   drain(stream, handle);
   auto block = device.staging.takeBlock();
@@ -109,8 +43,9 @@ void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Files& fi
   for (auto& file : files) {
     auto narrow = [](unsigned number) { return static_cast<unsigned short>(number); };
     *picture = {};
-    if (file && file->isDecoded) {
-      *picture = {file->to, narrow(file->width), narrow(file->height), narrow(file->orientation), file->isPlanar};
+    if (file.isDecoded) {
+      *picture = {file.to, narrow(file.jpeg.width), narrow(file.jpeg.height), narrow(file.jpeg.orientation),
+                  file.isPlanar};
     }
     picture++;
   }
@@ -134,7 +69,7 @@ void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Files& fi
 
 void run(Stream& stream, StreamHandle handle, const Batch& batch, const std::uint8_t* values,
          const std::uint8_t* offsets) {
-  Files group;
+  std::vector<Input> group;
   std::size_t groupBytes = 0;
   for (std::size_t i = 0; i < batch.files; i++) {
     std::int32_t range[2];
@@ -144,15 +79,16 @@ void run(Stream& stream, StreamHandle handle, const Batch& batch, const std::uin
                                     std::to_string(batch.valueBytes) + " values. File " + std::to_string(i) +
                                     " is from " + std::to_string(range[0]) + " to " + std::to_string(range[1]) + ".");
     }
-    auto file = parseJpeg(values + range[0], range[1] - range[0], JpegPart::kHeader);
-    if (file && file->pixels() > batch.maxPixels) file.reset();
-    if (group.size() == kGroupFiles || (groupBytes > 0 && groupBytes + roomFor(file) > kGroupBytes)) {
+    const auto* start = reinterpret_cast<const char*>(values) + range[0];
+    Input file({start, static_cast<std::size_t>(range[1] - range[0])}, batch.maxPixels);
+    const std::size_t bytes = file.memoryOn(stream.device.family);
+    if (group.size() == kGroupFiles || (groupBytes > 0 && groupBytes + bytes > kGroupBytes)) {
       runGroup(stream, handle, batch, group, i - group.size());
       group.clear();
       groupBytes = 0;
     }
-    group.push_back(file);
-    groupBytes += roomFor(file);
+    group.push_back(std::move(file));
+    groupBytes += bytes;
   }
   if (!group.empty()) runGroup(stream, handle, batch, group, batch.files - group.size());
 }

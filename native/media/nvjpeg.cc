@@ -15,7 +15,8 @@ using Parsed = struct OpaqueParsed*;
 using Decoder = struct OpaqueDecoder*;
 using Parameters = struct OpaqueParameters*;
 using Buffer = struct OpaqueBuffer*;
-using Data = const std::uint8_t*;
+using Data = const char*;
+using images::Input;
 
 enum Status { kSuccess = 0, kAllocatorFailure = 5, kExecutionFailed = 6, kArchMismatch = 7 };
 enum Backend { kHybrid = 1, kGpuHybrid = 2, kHardware = 3 };
@@ -104,8 +105,15 @@ bool accepts(int status) {
   return status == kSuccess;
 }
 
-Planes planesOf(const JpegFile& file) {
-  const std::size_t width = file.width, area = file.pixels();
+// A byte for each component.
+unsigned samplingOf(const jpeg::File& file) {
+  unsigned sampling = 0;
+  for (const jpeg::Component& each : file.components) sampling = sampling << 8 | each.across << 4 | each.down;
+  return sampling;
+}
+
+Planes planesOf(const Input& file) {
+  const std::size_t width = file.jpeg.width, area = file.jpeg.pixels();
   if (file.isPlanar) return {{file.to, file.to + area, file.to + 2 * area}, {width, width, width}};
   return {{file.to}, {3 * width}};
 }
@@ -184,18 +192,18 @@ class Session {
   bool usesHardware;
 
   // Whether one of these files is of a new kind, for which nvJPEG will load kernels.
-  bool meetsNewKind(const std::vector<JpegFile*>& files) {
+  bool meetsNewKind(const std::vector<Input*>& files) {
     std::size_t known = kinds_.size();
-    for (const JpegFile* file : files) kinds_.emplace(file->sampling, isUncommon(*file));
+    for (const Input* file : files) kinds_.emplace(samplingOf(file->jpeg), isUncommon(file->jpeg));
     return kinds_.size() != known;
   }
 
   // With the device current. A batch is quickest, but takes only the common kinds.
-  void decode(const std::vector<JpegFile*>& files, Stream& reader) {
-    std::vector<JpegFile*> batch;
-    for (JpegFile* file : files) {
+  void decode(const std::vector<Input*>& files, Stream& reader) {
+    std::vector<Input*> batch;
+    for (Input* file : files) {
       if (!parse(*file)) continue;
-      int refuses = isUncommon(*file);
+      int refuses = isUncommon(file->jpeg);
       if (!refuses && accepts(api().batchRefuses(handle_, parsed_, &refuses)) && !refuses) {
         batch.push_back(file);
       } else {
@@ -207,14 +215,15 @@ class Session {
 
  private:
   // The engine accepts wide tables, and then gets the colours wrong.
-  static bool isUncommon(const JpegFile& file) {
-    return file.isProgressive || file.isRgb || file.hasWideTables || file.components == 4;
+  static bool isUncommon(const jpeg::File& file) {
+    return file.isProgressive || file.hasWideTables() || file.colours == jpeg::Colours::kRgb ||
+           file.components.size() == 4;
   }
 
   // The engine puts each file on a stream of its own. When those outnumber the GPU's free hardware queues, one shares
   // the queue of a running model, and the batch waits until that run ends. So while the reader's stream is at work, the
   // device decodes only a few files at a time.
-  void decodeInRounds(const std::vector<JpegFile*>& files, Stream& reader) {
+  void decodeInRounds(const std::vector<Input*>& files, Stream& reader) {
     for (auto next = files.begin(); next != files.end();) {
       std::unique_lock turn(turns_);
       std::size_t count = files.end() - next;
@@ -228,8 +237,8 @@ class Session {
     }
   }
 
-  // One bad file fails its whole batch.
-  void decodeInHalves(const std::vector<JpegFile*>& files) {
+  // One bad file fails its whole batch. A file that fails alone goes to the back end that reads its codes on the host.
+  void decodeInHalves(const std::vector<Input*>& files) {
     if (decodeBatch(files)) return;
     if (files.size() == 1) {
       if (parse(*files[0])) decodeParsed(*files[0]);
@@ -240,14 +249,15 @@ class Session {
     decodeInHalves({middle, files.end()});
   }
 
-  bool parse(const JpegFile& file) {
-    return !isStopping() && accepts(api().parse(handle_, file.data, file.bytes, 0, 0, parsed_));
+  bool parse(const Input& file) {
+    return !isStopping() &&
+           accepts(api().parse(handle_, file.jpeg.bytes.data(), file.jpeg.bytes.size(), 0, 0, parsed_));
   }
 
-  void decodeParsed(JpegFile& file) {
+  void decodeParsed(Input& file) {
     // nvJPEG takes every file of three components for YCbCr, so one that is RGB already must stay as it is stored.
-    if (file.isRgb && file.sampling != 0x111111) return;
-    file.isPlanar = file.isRgb;
+    file.isPlanar = file.jpeg.colours == jpeg::Colours::kRgb;
+    if (file.isPlanar && samplingOf(file.jpeg) != 0x111111) return;
     check(api().setFormat(parameters_, file.isPlanar ? kAsStored : kInterleavedRgb), "decode");
     Planes image = planesOf(file);
     if (!accepts(api().decodeOnHost(handle_, decoder_, singleState_, parameters_, parsed_))) return;
@@ -259,13 +269,13 @@ class Session {
     file.isDecoded = accepts(status);
   }
 
-  bool decodeBatch(const std::vector<JpegFile*>& files) {
+  bool decodeBatch(const std::vector<Input*>& files) {
     std::vector<Data> data;
     std::vector<std::size_t> lengths;
     std::vector<Planes> images;
-    for (const JpegFile* file : files) {
-      data.push_back(file->data);
-      lengths.push_back(file->bytes);
+    for (const Input* file : files) {
+      data.push_back(file->jpeg.bytes.data());
+      lengths.push_back(file->jpeg.bytes.size());
       images.push_back(planesOf(*file));
     }
     int status = api().beginBatches(handle_, batchState_, static_cast<int>(files.size()), 1, kInterleavedRgb);
@@ -273,7 +283,7 @@ class Session {
       status = api().decodeBatch(handle_, batchState_, data.data(), lengths.data(), images.data(), stream_);
     }
     finish();
-    for (JpegFile* file : files) file->isDecoded = status == kSuccess;
+    for (Input* file : files) file->isDecoded = status == kSuccess;
     return status == kSuccess;
   }
 
@@ -332,7 +342,7 @@ bool open(const std::string& path, Device& device, bool preferHardware) {
   return takeSession(device, preferHardware)->usesHardware;
 }
 
-void decode(Stream& reader, bool preferHardware, const std::vector<JpegFile*>& files) {
+void decode(Stream& reader, bool preferHardware, const std::vector<Input*>& files) {
   Device& device = reader.device;
   auto session = takeSession(device, preferHardware);
   auto run = [&] { session->decode(files, reader); };

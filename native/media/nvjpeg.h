@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/device.h"
-#include "media/jpeg_file.h"
+#include "media/decode.h"
 
 namespace pinring::nvjpeg {
 
@@ -11,6 +11,6 @@ namespace pinring::nvjpeg {
 bool open(const std::string& path, Device&, bool preferHardware);
 // Returns when the pixels are there. The engine obeys no stream, so nothing queued may use their memory.
 // It keeps out of the way of the work on `reader`, the stream that will use them.
-void decode(Stream& reader, bool preferHardware, const std::vector<JpegFile*>&);
+void decode(Stream& reader, bool preferHardware, const std::vector<images::Input*>&);
 
 }  // namespace pinring::nvjpeg

@@ -1,12 +1,12 @@
 // JPEG files on a CPU device, by libjpeg-turbo, which is opened at run time. Any thread but JavaScript's; both block.
 #pragma once
 
-#include "media/jpeg_file.h"
+#include "media/decode.h"
 
 namespace pinring::turbojpeg {
 
 // Only the first path that opens counts.
 void open(const std::string& path);
-void decode(const std::vector<JpegFile*>&);
+void decode(images::Input&);
 
 }  // namespace pinring::turbojpeg

@@ -15,23 +15,19 @@ import {
 import { describe, expect, test } from 'vitest';
 import { failureOf, onGpu, runScript } from '../support/index.ts';
 import { size } from './images.job.ts';
-import { bySharp, canDecode, meanDifference, onDevice, picture, sharp } from './pictures.ts';
-
-/** The mean difference from sharp that docs/images.md states, in levels of 255. */
-const TOLERANCE = 2;
-const BYTES = { type: Uint8Array, layout: 'nhwc' };
-
-/** Made by cjpeg from picture(97, 61), since sharp cannot write these kinds. */
-const fixture = (name) => readFileSync(new URL(`./jpeg/${name}.jpg`, import.meta.url));
-const jpeg = (width, height, seed) => picture(width, height, seed).jpeg().toBuffer();
-
-async function decodeAll(files, options) {
-  using decode = await imageDecoder({ ...BYTES, ...options });
-  const { pixels, ok } = decode(onDevice(files));
-  const all = await pixels.read();
-  const length = 3 * options.width * options.height;
-  return { ok: [...(await ok.read())], images: files.map((_, i) => all.subarray(i * length, (i + 1) * length)) };
-}
+import {
+  BYTES,
+  bySharp,
+  canDecode,
+  decodeAll,
+  fixture,
+  jpeg,
+  meanDifference,
+  onDevice,
+  picture,
+  sharp,
+  TOLERANCE,
+} from './pictures.ts';
 
 async function expectLikeSharp(named, options, tolerance = TOLERANCE) {
   const { ok, images } = await decodeAll(Object.values(named), options);
@@ -53,7 +49,19 @@ function patched(file, marker, offset, bytes) {
 describe.skipIf(!canDecode).each(onGpu ? [true, false] : [true])('decoding, with hardware: %s', (hardware) => {
   test('every kind of file matches sharp', async () => {
     const source = () => picture(201, 150);
-    const names = ['422', '440', '411', '410', 'rgb', 'restarts', 'three-scans', 'extended'];
+    const names = [
+      '422',
+      '440',
+      '411',
+      '410',
+      'rgb',
+      'restarts',
+      'three-scans',
+      'extended',
+      'tall-422',
+      'grey-2x2',
+      'progressive-restarts',
+    ];
     const files = {
       ...Object.fromEntries(names.map((name) => [name, fixture(name)])),
       420: await source().jpeg().toBuffer(),
@@ -218,6 +226,34 @@ describe.skipIf(!canDecode)('imageDecoder', () => {
     });
   }, 30_000);
 
+  test('its own arrays are disposed of by the call that reuses them, for every task and stream', async () => {
+    const files = [onDevice([await jpeg(40, 30, 0)]), onDevice([await jpeg(40, 30, 3)])];
+    const decode = await imageDecoder({ ...size, ...BYTES });
+    const first = await task(() => decode(files[0]));
+    const [expected, part] = [await first.pixels.read(), first.pixels.subarray(3).view(Int8Array)];
+
+    expect(() => decode(files[1], { out: { ok: array(Int32Array, 1) } })).toThrow(TypeError);
+    decode(files[1], { out: array(Uint8Array, expected.length) });
+    expect(await first.pixels.read()).toEqual(expected);
+    using stream = new Stream();
+    const second = stream.run(() => decode(files[1]));
+    const uses = [
+      () => first.pixels.read(),
+      () => task(() => first.ok.read()),
+      () => stream.run(() => part.read()),
+      () => array(Uint8Array, expected.length).write(first.pixels),
+    ];
+    for (const use of uses) expect((await failureOf(use)).code).toBe('DISPOSED');
+
+    // Whoever has opened a shared one keeps its picture.
+    const [opened, other] = [array(second.pixels.share()), await second.pixels.read()];
+    const third = decode(files[0]);
+    expect([await third.pixels.read(), await opened.read()]).toEqual([expected, other]);
+    expect(other).not.toEqual(expected);
+    decode.dispose();
+    expect((await failureOf(() => third.ok.read())).code).toBe('DISPOSED');
+  }, 30_000);
+
   test('a batch that is decoded beside a running kernel, a few files at a time, comes out the same', async () => {
     const kinds = await Promise.all([0, 1, 2, 3, 4, 5].map((seed) => jpeg(90 + seed, 70, seed)));
     kinds.push(kinds[0].subarray(0, -40));
@@ -296,6 +332,22 @@ describe.skipIf(!canDecode)('imageDecoder', () => {
     const { stdout, stderr } = await runScript(new URL('./images-size.child.ts', import.meta.url), [], { env });
     expect(stdout, stderr).toBe('0,1\n');
   }, 30_000);
+
+  // On a GPU the coefficients would lie in nvJPEG's buffers, which the bound leaves out.
+  test.skipIf(onGpu).each([
+    ['one large CMYK picture', 1, 6000, 4],
+    ['many smaller ones', 8, 3000, 3],
+  ])(
+    "progressive files stay within the manual's memory: %s",
+    async (_, ...args) => {
+      const { stdout, stderr } = await runScript(new URL('./images-memory.child.ts', import.meta.url), args);
+      expect(stdout, stderr).not.toBe('');
+      const { levels, grownMiB } = JSON.parse(stdout);
+      expect(levels).toEqual([args[2] === 4 ? 64 : 128]);
+      expect(grownMiB).toBeLessThanOrEqual(256);
+    },
+    30_000,
+  );
 
   test('the process exits while a batch is being decoded', async () => {
     const ran = await runScript(new URL('./images-exit.child.ts', import.meta.url));

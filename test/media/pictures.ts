@@ -1,5 +1,6 @@
 // Pictures for the image tests, and what sharp makes of them.
-import { array } from 'pinring';
+import { readFileSync } from 'node:fs';
+import { array, imageDecoder } from 'pinring';
 import { jpegLibraryFor } from '../../lib/platform/jpeg-libraries.ts';
 import { onGpu } from '../support/index.ts';
 import { optional } from '../support/optional.ts';
@@ -31,6 +32,14 @@ export function picture(width, height, seed = 0) {
   return sharp(data, { raw: { width, height, channels: 3 } });
 }
 
+/** Made by cjpeg from picture(97, 61), since sharp cannot write these kinds. */
+export const fixture = (name) => readFileSync(new URL(`./jpeg/${name}.jpg`, import.meta.url));
+export const jpeg = (width, height, seed) => picture(width, height, seed).jpeg().toBuffer();
+
+/** The mean difference from sharp that docs/images.md states, in levels of 255. */
+export const TOLERANCE = 2;
+export const BYTES = { type: Uint8Array, layout: 'nhwc' };
+
 /** Files on the device, in the form of a ragged field. */
 export function onDevice(files) {
   const offsets = new Int32Array(files.length + 1);
@@ -38,9 +47,17 @@ export function onDevice(files) {
   return { length: files.length, values: array(Buffer.concat(files)), offsets: array(offsets) };
 }
 
+export async function decodeAll(files, options) {
+  using decode = await imageDecoder({ ...BYTES, ...options });
+  const { pixels, ok } = decode(onDevice(files));
+  const all = await pixels.read();
+  const length = 3 * options.width * options.height;
+  return { ok: [...(await ok.read())], images: files.map((_, i) => all.subarray(i * length, (i + 1) * length)) };
+}
+
 /** RGB bytes, pixel after pixel. The file is first decoded whole, since sharp would otherwise shrink it as it decodes. */
 export async function bySharp(file, { width, height, fit = 'cover', kernel = 'linear' }) {
-  const whole = sharp(file, { autoOrient: true }).toColourspace('srgb').raw();
+  const whole = sharp(file, { autoOrient: true, ignoreIcc: true }).toColourspace('srgb').raw();
   const { data, info } = await whole.toBuffer({ resolveWithObject: true });
   return sharp(data, { raw: info }).resize(width, height, { fit, kernel }).raw().toBuffer();
 }

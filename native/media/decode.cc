@@ -1,0 +1,150 @@
+#include "media/decode.h"
+
+#include <future>
+
+#include "cpu/machine.h"
+#include "idle_threads.h"
+#include "media/jpeg_rewrite.h"
+#include "media/nvjpeg.h"
+#include "media/turbojpeg.h"
+
+namespace pinring::images {
+namespace {
+
+using namespace std::chrono_literals;
+using jpeg::Reason;
+using Inputs = std::vector<Input*>;
+
+// A thread is worth waking for this many bytes if it reads their codes, and if it only looks for markers or hands the
+// bytes to a GPU.
+constexpr std::size_t kCodedBytesForThread = 32 << 10, kBytesForThread = 3 << 20;
+constexpr std::size_t kMaxGpuThreads = 4;
+
+IdleThreads& decoders = *new IdleThreads(spawn, "pinring jpeg", 200ms);
+
+// Calls work(0) on this thread, and the rest up to `count` on others.
+void inParallel(std::size_t count, const std::function<void(std::size_t)>& work) {
+  // They use the caller's frame, so this waits for them even when it throws.
+  struct Started : std::vector<std::shared_future<void>> {
+    ~Started() {
+      for (auto& result : *this) result.wait();
+    }
+  } started;
+  started.reserve(count);
+  for (std::size_t i = 1; i < count; i++) {
+    auto task = std::make_shared<std::packaged_task<void()>>([&work, i] { work(i); });
+    auto result = task->get_future();
+    decoders.run([task] { (*task)(); });
+    started.push_back(std::move(result));
+  }
+  work(0);
+  for (auto& result : started) result.get();
+}
+
+std::size_t threadsFor(const Inputs& files, std::size_t bytesForThread, std::size_t most) {
+  std::size_t bytes = 0;
+  for (const Input* file : files) bytes += file->jpeg.bytes.size();
+  return std::max<std::size_t>(std::min({bytes / bytesForThread, most, files.size()}), 1);
+}
+
+void forEachFile(const Inputs& files, std::size_t bytesForThread, void (*work)(Input&)) {
+  std::atomic<std::size_t> next{0};
+  inParallel(threadsFor(files, bytesForThread, cpu::coreCount()), [&](std::size_t) {
+    for (std::size_t i; (i = next++) < files.size() && !isStopping();) work(*files[i]);
+  });
+}
+
+// With several scans, a library holds every coefficient until the last.
+std::size_t coefficientBytes(const jpeg::File& file) {
+  if (file.hasOneScan()) return 0;
+  std::size_t blocks = 0;
+  for (const jpeg::Component& each : file.components) blocks += file.blocksAcross(each) * file.blocksDown(each);
+  return blocks * 64 * sizeof(std::int16_t);
+}
+
+bool isTooLargeAsItIs(const Input& file) {
+  const std::size_t bytes = coefficientBytes(file.jpeg);
+  return bytes > 0 && file.room() + bytes > kGroupBytes;
+}
+
+void readWhole(Input& file) {
+  jpeg::File whole = jpeg::parse(file.jpeg.bytes, jpeg::Extent::kAll);
+  // A producer that wrongly writes to a published slot could have changed the size that its room was made for.
+  const bool isSame = whole.width == file.jpeg.width && whole.height == file.jpeg.height &&
+                      whole.components.size() == file.jpeg.components.size();
+  file.jpeg = isSame || whole.reason != Reason::kNone ? std::move(whole) : jpeg::File::refused(Reason::kDamaged);
+}
+
+void recode(Input& file) {
+  file.jpeg = jpeg::rewrite(file.jpeg);
+  file.isRecoded = true;
+}
+
+void normalise(Input& file) {
+  if (!jpeg::canKeepScan(file.jpeg)) return recode(file);
+  file.jpeg = jpeg::rewriteHeader(file.jpeg);
+}
+
+// Each of a GPU's threads gives nvJPEG one batch. The host reads a progressive file's codes, which is most of the work.
+void decodeOnGpu(Stream& reader, bool preferHardware, const Inputs& files) {
+  auto workOf = [](const Input* file) { return file->jpeg.bytes.size() * (file->jpeg.isProgressive ? 16 : 1); };
+  std::size_t work = 0;
+  for (const Input* file : files) work += workOf(file);
+  std::vector<Inputs> shares(
+      std::clamp<std::size_t>(work / kBytesForThread, 1, std::min(kMaxGpuThreads, files.size())));
+  std::vector<std::size_t> loads(shares.size());
+  for (Input* file : files) {
+    auto least = std::min_element(loads.begin(), loads.end());
+    *least += workOf(file);
+    shares[least - loads.begin()].push_back(file);
+  }
+  inParallel(shares.size(), [&](std::size_t i) { nvjpeg::decode(reader, preferHardware, shares[i]); });
+}
+
+}  // namespace
+
+Input::Input(std::string_view bytes, std::size_t maxPixels) : jpeg(jpeg::parse(bytes, jpeg::Extent::kHeader)) {
+  if (jpeg.pixels() > maxPixels) jpeg = jpeg::File::refused(Reason::kTooLarge);
+}
+
+// CMYK is decoded to four bytes a pixel, and then converted in place.
+std::size_t Input::room() const {
+  return jpeg::divideUp((jpeg.components.size() == 4 ? 4 : 3) * jpeg.pixels(), 256) * 256;
+}
+
+// nvJPEG keeps coefficients in buffers of its own. Any file may need a rewritten copy.
+std::size_t Input::memoryOn(Family family) const {
+  if (jpeg.reason != Reason::kNone) return 0;
+  return room() + jpeg.bytes.size() + (family == Family::kCpu && !isTooLargeAsItIs(*this) ? coefficientBytes(jpeg) : 0);
+}
+
+// An ordinary file goes to the library as it lies. One with a quirk is rewritten first. Some quirks show only to
+// whoever reads the codes, so a file that the library refuses is rewritten too, and gets a second try.
+void decodeAll(Stream& reader, bool preferHardware, std::vector<Input>& all) {
+  auto undecided = [&](auto isWanted) {
+    Inputs files;
+    for (Input& file : all) {
+      if (file.jpeg.reason == Reason::kNone && !file.isDecoded && isWanted(file)) files.push_back(&file);
+    }
+    return files;
+  };
+  auto any = [](const Input&) { return true; };
+  auto decode = [&](const Inputs& files) {
+    if (files.empty() || isStopping()) return;
+    if (reader.device.family == Family::kCuda) return decodeOnGpu(reader, preferHardware, files);
+    forEachFile(files, kCodedBytesForThread, turbojpeg::decode);
+  };
+
+  forEachFile(undecided(any), kBytesForThread, readWhole);
+  auto needsRewriting = [](const Input& file) {
+    return file.jpeg.hasHeaderQuirk || file.jpeg.hasDataQuirk || isTooLargeAsItIs(file);
+  };
+  forEachFile(undecided(needsRewriting), kCodedBytesForThread, normalise);
+  decode(undecided(any));
+
+  Inputs refused = undecided([](const Input& file) { return !file.isRecoded; });
+  forEachFile(refused, kCodedBytesForThread, recode);
+  decode(undecided([&](const Input& file) { return std::binary_search(refused.begin(), refused.end(), &file); }));
+}
+
+}  // namespace pinring::images
