@@ -1,4 +1,4 @@
-// An expert's pipeline for small chunks, with no filling: batches of 64, one copy each way a batch, four in flight.
+// An expert's pipeline for small chunks, with no filling: bursts of 64, one copy each way a burst, four in flight.
 #include <cstring>
 
 #include "gpu.h"
@@ -8,12 +8,12 @@ using namespace peer;
 
 namespace {
 
-constexpr int kBatchChunks = 64, kBatches = 4;
+constexpr int kBurstChunks = 64, kBursts = 4;
 
 enum class Streams {
   kOne,         // everything on one stream
-  kSideCopies,  // kernels on one stream, and each batch's copies on its own
-  kOverlapping  // each batch on its own stream, which is sound only if chunks share no written array
+  kSideCopies,  // kernels on one stream, and each burst's copies on its own
+  kOverlapping  // each burst on its own stream, which is sound only if chunks share no written array
 };
 
 struct Shape {
@@ -22,17 +22,17 @@ struct Shape {
   Streams streams;
 };
 
-class Batch {
+class Burst {
  public:
-  Batch(const std::vector<unsigned>& source, Shape shape, const Total& total)
+  Burst(const std::vector<unsigned>& source, Shape shape, const Total& total)
       : words_(static_cast<int>(source.size())), shape_(shape), total_(total) {
-    for (int c = 0; c < kBatchChunks; c++) std::memcpy(&hostIn_[offsetOf(c)], source.data(), source.size() * 4);
+    for (int c = 0; c < kBurstChunks; c++) std::memcpy(&hostIn_[offsetOf(c)], source.data(), source.size() * 4);
     if (shape.graph) graph_ = capture([this](cudaStream_t stream) { enqueueBody(stream); });
   }
 
   void submit(long first, cudaStream_t shared) {
     first_ = first;
-    for (int c = 0; c < kBatchChunks; c++) hostIn_[offsetOf(c)] = static_cast<unsigned>(first + c);
+    for (int c = 0; c < kBurstChunks; c++) hostIn_[offsetOf(c)] = static_cast<unsigned>(first + c);
     cudaStream_t own = shape_.streams == Streams::kOne ? shared : stream_.get();
     if (shape_.streams == Streams::kSideCopies) {
       copyIn(own);
@@ -46,11 +46,11 @@ class Batch {
     check(cudaEventRecord(done_.get(), own));
   }
 
-  // Waits for the batch, if it is in flight, and checks each chunk's result.
+  // Waits for the burst, if it is in flight, and checks each chunk's result.
   void collect() {
     if (first_ < 0) return;
     check(cudaEventSynchronize(done_.get()));
-    for (int c = 0; c < kBatchChunks; c++) {
+    for (int c = 0; c < kBurstChunks; c++) {
       checkResult(hostOut_[c], static_cast<unsigned>(shape_.kernels * (total_.sourceSum() + first_ + c)));
     }
     first_ = -1;
@@ -58,7 +58,7 @@ class Batch {
 
  private:
   std::size_t offsetOf(int chunk) const { return static_cast<std::size_t>(chunk) * words_; }
-  std::size_t inputBytes() const { return offsetOf(kBatchChunks) * 4; }
+  std::size_t inputBytes() const { return offsetOf(kBurstChunks) * 4; }
 
   void orderAfter(cudaStream_t earlier, cudaStream_t later) {
     check(cudaEventRecord(link_.get(), earlier));
@@ -67,18 +67,18 @@ class Batch {
 
   void copyIn(cudaStream_t stream) {
     check(cudaMemcpyAsync(in_.get(), hostIn_.get(), inputBytes(), cudaMemcpyHostToDevice, stream));
-    check(cudaMemsetAsync(out_.get(), 0, kBatchChunks * 4, stream));
+    check(cudaMemsetAsync(out_.get(), 0, kBurstChunks * 4, stream));
   }
 
   void copyOut(cudaStream_t stream) {
-    check(cudaMemcpyAsync(hostOut_.get(), out_.get(), kBatchChunks * 4, cudaMemcpyDeviceToHost, stream));
+    check(cudaMemcpyAsync(hostOut_.get(), out_.get(), kBurstChunks * 4, cudaMemcpyDeviceToHost, stream));
   }
 
   // The kernels, and the copies too unless they have a stream of their own.
   void enqueueBody(cudaStream_t stream) {
     const bool withCopies = shape_.streams != Streams::kSideCopies;
     if (withCopies) copyIn(stream);
-    for (int c = 0; c < kBatchChunks; c++) {
+    for (int c = 0; c < kBurstChunks; c++) {
       const unsigned* in = in_.get() + offsetOf(c);
       for (int k = 0; k < shape_.kernels; k++) {
         if (shape_.streams == Streams::kOverlapping) {
@@ -104,39 +104,39 @@ class Batch {
   const Shape shape_;
   const Total& total_;
   Words hostIn_ = pinnedWords(inputBytes()), in_ = deviceWords(inputBytes());
-  Words hostOut_ = pinnedWords(kBatchChunks * 4), out_ = deviceWords(kBatchChunks * 4);
+  Words hostOut_ = pinnedWords(kBurstChunks * 4), out_ = deviceWords(kBurstChunks * 4);
   Stream stream_ = newStream();
   Event link_ = newEvent(), done_ = newEvent();
   Graph graph_{nullptr, cudaGraphExecDestroy};
-  long first_ = -1;  // the first chunk's number, while the batch is in flight
+  long first_ = -1;  // the first chunk's number, while the burst is in flight
 };
 
 class Pipeline {
  public:
   Pipeline(const std::vector<unsigned>& source, Shape shape) : shape_(shape), total_(source) {
-    for (int b = 0; b < kBatches; b++) batches_.push_back(std::make_unique<Batch>(source, shape, total_));
+    for (int b = 0; b < kBursts; b++) bursts_.push_back(std::make_unique<Burst>(source, shape, total_));
   }
 
-  // Runs whole batches, and gives the share of their time that `chunks` took.
+  // Runs whole bursts, and gives the share of their time that `chunks` took.
   double run(long chunks) {
-    const long batches = std::max<long>(kBatches, (chunks + kBatchChunks - 1) / kBatchChunks);
+    const long bursts = std::max<long>(kBursts, (chunks + kBurstChunks - 1) / kBurstChunks);
     total_.reset();
     const double start = nowSeconds();
-    for (long b = 0; b < batches; b++) {
-      batches_[b % kBatches]->collect();
-      batches_[b % kBatches]->submit(b * kBatchChunks, stream_.get());
+    for (long b = 0; b < bursts; b++) {
+      bursts_[b % kBursts]->collect();
+      bursts_[b % kBursts]->submit(b * kBurstChunks, stream_.get());
     }
-    for (const auto& batch : batches_) batch->collect();
+    for (const auto& burst : bursts_) burst->collect();
     const double seconds = nowSeconds() - start;
-    total_.verify(batches * kBatchChunks, shape_.streams == Streams::kOverlapping ? 0 : shape_.kernels);
-    return seconds * chunks / (batches * kBatchChunks);
+    total_.verify(bursts * kBurstChunks, shape_.streams == Streams::kOverlapping ? 0 : shape_.kernels);
+    return seconds * chunks / (bursts * kBurstChunks);
   }
 
  private:
   const Shape shape_;
   Total total_;
   Stream stream_ = newStream();
-  std::vector<std::unique_ptr<Batch>> batches_;
+  std::vector<std::unique_ptr<Burst>> bursts_;
 };
 
 Setting setting(const char* name, const std::vector<unsigned>& source, Shape shape) {
@@ -160,7 +160,7 @@ int main(int argc, char** argv) {
                        setting("copies on side streams", source, {kernels, graph, Streams::kSideCopies})}));
       }
       print(measure(row + "graphs overlapping", options, bytes,
-                    {setting("a stream a batch", source, {kernels, true, Streams::kOverlapping})}));
+                    {setting("a stream a burst", source, {kernels, true, Streams::kOverlapping})}));
     }
   }
 }

@@ -39,12 +39,6 @@ export function integer(flag: string, text: string | undefined, min = 1, max = I
   return fail(`--${flag} takes a whole number ${range}, not '${text}'.`, 2);
 }
 
-/** A flag's value as a number from 0 to `max`, which may have a fraction. */
-export function decimal(flag: string, text: string, max: number): number {
-  if (/^(\d+\.?\d*|\.\d+)$/.test(text) && Number(text) <= max) return Number(text);
-  return fail(`--${flag} takes a number from 0 to ${max}, not '${text}'.`, 2);
-}
-
 /** Whether two paths name one file that exists. */
 export function isSameFile(...paths: [string, string]): boolean {
   const [a, b] = paths.map((path) => statSync(path, { throwIfNoEntry: false }));

@@ -256,42 +256,42 @@ class FiberPool {
 };
 
 // One call of runBlocks.
-struct Batch {
+struct BlockRange {
   const pinring_abi::Module& module;
   const pinring_abi::Launch& launch;
   std::uint64_t begin, end;
   Fibers* fibers = nullptr;
   bool hasLeader = false;
 };
-thread_local Batch* currentBatch = nullptr;
+thread_local BlockRange* currentRange = nullptr;
 
-PINRING_SWITCHES void runBatch(void* argument) {
-  const auto* batch = static_cast<Batch*>(argument);
-  batch->module.runBlocks(&batch->launch, batch->begin, batch->end);
+PINRING_SWITCHES void runRange(void* argument) {
+  const auto* range = static_cast<BlockRange*>(argument);
+  range->module.runBlocks(&range->launch, range->begin, range->end);
 }
 
-PINRING_SWITCHES __attribute__((noinline)) void lead(Batch& batch, unsigned thread) {
-  if (!batch.fibers) batch.fibers = FiberPool::instance().take();
-  if (!batch.fibers) abandon("CUDA_ERROR_OUT_OF_MEMORY", "there was no memory for a block's threads");
-  batch.fibers->begin(batch.module, batch.launch, thread);
-  batch.hasLeader = true;
+PINRING_SWITCHES __attribute__((noinline)) void lead(BlockRange& range, unsigned thread) {
+  if (!range.fibers) range.fibers = FiberPool::instance().take();
+  if (!range.fibers) abandon("CUDA_ERROR_OUT_OF_MEMORY", "there was no memory for a block's threads");
+  range.fibers->begin(range.module, range.launch, thread);
+  range.hasLeader = true;
 }
 
 PINRING_SWITCHES inline Fibers& fibersFor(unsigned thread) {
-  Batch& batch = *currentBatch;
-  if (!batch.hasLeader) lead(batch, thread);
-  return *batch.fibers;
+  BlockRange& range = *currentRange;
+  if (!range.hasLeader) lead(range, thread);
+  return *range.fibers;
 }
 
 }  // namespace
 
 Outcome runBlocks(const pinring_abi::Module& module, const pinring_abi::Launch& launch, std::uint64_t begin,
                   std::uint64_t end) {
-  Batch batch{module, launch, begin, end};
-  currentBatch = &batch;
-  Outcome outcome = guarded(runBatch, &batch);
-  currentBatch = nullptr;
-  if (batch.fibers) FiberPool::instance().give(batch.fibers);
+  BlockRange range{module, launch, begin, end};
+  currentRange = &range;
+  Outcome outcome = guarded(runRange, &range);
+  currentRange = nullptr;
+  if (range.fibers) FiberPool::instance().give(range.fibers);
   return outcome;
 }
 
@@ -306,8 +306,8 @@ PINRING_SWITCHES unsigned activeMask(unsigned thread, unsigned place) { return f
 PINRING_SWITCHES bool tileBarrier(unsigned thread, unsigned size) { return fibersFor(thread).tileBarrier(size), true; }
 
 PINRING_SWITCHES void finishBlock() {
-  currentBatch->fibers->finishThread();
-  currentBatch->hasLeader = false;
+  currentRange->fibers->finishThread();
+  currentRange->hasLeader = false;
 }
 
 }  // namespace pinring::cpu
