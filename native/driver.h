@@ -101,6 +101,19 @@ struct GraphNode {
   unsigned branch;
 };
 
+// One allocation of any library. The id tells it from a later one at the same address.
+struct Allocation {
+  Address address;
+  std::uint64_t id;
+};
+
+// Another library's work, as a graph.
+struct Capture {
+  GraphHandle graph;
+  // Those that the graph's nodes point into. Nothing if the driver cannot tell.
+  std::optional<std::vector<Allocation>> allocations;
+};
+
 // A stream memory operation on a word of 4 or 8 bytes: a wait if `compare` is set, else a write.
 struct WordOp {
   Address address;
@@ -175,6 +188,13 @@ class Driver {
   virtual void updateGraph(GraphHandle, std::size_t node, const GraphWork&) = 0;
   virtual void launchGraph(GraphHandle, StreamHandle) = 0;
   virtual void destroyGraph(GraphHandle) noexcept = 0;  // after its launches have finished; stalls
+
+  // Whether replaying a library's work is of use here.
+  virtual bool wantsCaptures() = 0;
+  // Records what `queue` puts on the stream, which nothing else may touch meanwhile, and runs none of it. Throws if the
+  // graph would depend on host memory. A wait for the whole device, on any thread, makes it fail. Stalls.
+  virtual Capture capture(StreamHandle, const std::function<void()>& queue) = 0;
+  virtual bool isAllocated(const Allocation&) = 0;
 
   // Runs `call` now, with this device current, so that it can use another library. Stalls if `stalls`.
   virtual void callLibrary(const std::function<void()>& call, bool stalls) = 0;

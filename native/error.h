@@ -33,6 +33,7 @@ inline constexpr const char* kWouldDeadlock = "WOULD_DEADLOCK";
 inline constexpr const char* kQueueFull = "QUEUE_FULL";
 inline constexpr const char* kDisposed = "DISPOSED";
 inline constexpr const char* kClosed = "CLOSED";
+inline constexpr const char* kAborted = "ABORTED";
 inline constexpr const char* kType = "TypeError";
 inline constexpr const char* kRange = "RangeError";
 }  // namespace code

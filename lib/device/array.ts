@@ -19,6 +19,7 @@ import {
   typeOfView,
   type View,
 } from './elements.ts';
+import { modelRuns } from './model-runs.ts';
 import { afterOutput, currentStream } from './scope.ts';
 import { adopt, allocate, newStorage, type Storage } from './storage.ts';
 
@@ -251,6 +252,7 @@ function open({ token, type: typeName, byteOffset, length }: ArrayHandle): Devic
   const start = checkInteger("A handle's byteOffset", byteOffset, 0);
   const end = start + checkInteger("A handle's length", length, 0) * type.BYTES_PER_ELEMENT;
   const storage = { ...newStorage(), isShared: true };
+  modelRuns.mayMatter = true;
   const opened = addon().openShare(allocation, storage);
   if (!opened) {
     throw new PinringError(

@@ -54,7 +54,6 @@ export async function external<T>(uses: ExternalUses, fn: (handles: ExternalHand
   const { handle, device } = currentStream();
   const arrays = [checkArrays('reads', reads, device), checkArrays('writes', writes, device)];
   const isShared = arrays.flat().some(({ storage }) => storage.isShared);
-  const [read, written] = arrays.map((list) => list.map((array) => array.handle));
 
   let outcome = {} as { value: T } | { error: unknown };
   const call = AsyncLocalStorage.bind((stream: bigint, context: bigint): void => {
@@ -64,7 +63,7 @@ export async function external<T>(uses: ExternalUses, fn: (handles: ExternalHand
       outcome = { error };
     }
   });
-  await addon().external(handle, read, written, isShared, call);
+  await addon().external(handle, arrays[0], arrays[1], isShared, call);
   if ('error' in outcome) throw outcome.error;
   if (!(outcome.value instanceof Promise)) return outcome.value;
   throw new TypeError("external()'s function returned a promise. It must queue all its work before it returns.");

@@ -18,6 +18,8 @@ export interface Parameter {
   pointer: boolean;
   /** A pointer to const: the kernel only reads the array. */
   constant: boolean;
+  /** Only for pinring's own kernels: the array's old contents have no part in the result. */
+  overwrites?: boolean;
 }
 
 /** What one kernel allows on one device. */
@@ -191,10 +193,15 @@ function accepts({ kind, bytes }: Parameter, type: ElementType): boolean {
   return kind === 'char' || kind === given;
 }
 
-export function accessOf({ constant, kind, alignment }: Parameter): number {
-  if (!constant) return abi.ACCESS_WRITE;
-  return kind === 'void' || (alignment === 8 && kind !== 'float') ? abi.ACCESS_READ_ADDRESSES : abi.ACCESS_READ;
+const couldHoldAddress = ({ kind, bytes }: Parameter): boolean => bytes >= 8 && kind !== 'float';
+
+export function accessOf(parameter: Parameter): number {
+  if (!parameter.constant) return parameter.overwrites ? abi.ACCESS_OVERWRITE : abi.ACCESS_WRITE;
+  return parameter.kind === 'void' || couldHoldAddress(parameter) ? abi.ACCESS_READ_ADDRESSES : abi.ACCESS_READ;
 }
+
+/** Addresses lie between 2^32 and 2^48, which leaves out most counts, and all but the tiniest floats. */
+const looksLikeAddress = (at: number): boolean => values.getUint16(at + 6) === 0 && values.getUint16(at + 4) !== 0;
 
 /** A parameter with its place in the packed arguments. */
 interface Formal extends Parameter {
@@ -281,6 +288,8 @@ export class Signature {
   readonly #formals: Formal[] = [];
   readonly #bytes: number = 0;
   readonly #padding: number[] = [];
+  /** Where an address could lie inside a struct or an integer. */
+  readonly #wideWords: number[] = [];
 
   constructor(name: string, parameters: readonly Parameter[]) {
     this.#name = name;
@@ -302,6 +311,8 @@ export class Signature {
         accepted: undefined,
       });
       this.#bytes = at + (parameter.pointer ? 8 : parameter.bytes);
+      if (pointer || !couldHoldAddress(parameter)) continue;
+      for (let word = at; word + 8 <= this.#bytes; word += Math.min(8, parameter.alignment)) this.#wideWords.push(word);
     }
     if (this.#bytes > abi.MAX_ARGUMENT_BYTES) {
       throw new RangeError(
@@ -352,6 +363,7 @@ export class Signature {
       }
       scratch[next + abi.POINTER_PLACE] = formal.at;
       scratch[next + abi.POINTER_ACCESS] = formal.access;
+      scratch[next + abi.POINTER_BYTES] = (value as ArrayBufferView).byteLength;
       next += abi.POINTER_FIELDS;
     }
     if (volume(GRID) === 0) return;
@@ -360,6 +372,7 @@ export class Signature {
     scratch[abi.LAUNCH_STREAM] = stream.handle;
     scratch[abi.LAUNCH_KERNEL] = kernel;
     scratch[abi.LAUNCH_COOPERATIVE] = cooperative ? 1 : 0;
+    scratch[abi.LAUNCH_MAY_HOLD_ADDRESS] = this.#wideWords.some(looksLikeAddress) ? 1 : 0;
     scratch[abi.LAUNCH_ARGUMENT_BYTES] = this.#bytes;
     scratch[abi.LAUNCH_POINTER_COUNT] = (next - abi.LAUNCH_POINTERS) / abi.POINTER_FIELDS;
     if (views) addon().launch(...views);

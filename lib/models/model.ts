@@ -1,14 +1,17 @@
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { checkBoolean, checkInteger, checkOptions, isObject, show } from '../check.ts';
+import { onAbort } from '../abort.ts';
+import { checkBoolean, checkInteger, checkOptions, checkSignal, isObject, show } from '../check.ts';
 import { addon, sayOnce } from '../device/addon/load.ts';
 import type { LoadedModel, ModelRequest, ModelSource } from '../device/addon/models.ts';
-import { DeviceArray } from '../device/array.ts';
+import { DeviceArray, isDeviceArray } from '../device/array.ts';
 import { type Device, type DeviceId, findDeviceLater, openDevice } from '../device/devices.ts';
 import { bytesOf } from '../device/elements.ts';
+import { modelRuns } from '../device/model-runs.ts';
 import { currentDeviceName, currentStream } from '../device/scope.ts';
-import { adopt, newStorage } from '../device/storage.ts';
+import { adopt, newStorage, reclaim } from '../device/storage.ts';
 import { hasCode, PinringError } from '../errors.ts';
+import { canPad, checkBatchSizes, pad } from './padding.ts';
 import { openRuntime } from './runtime.ts';
 import {
   checkInputs,
@@ -27,7 +30,7 @@ export interface ModelOptions {
   /** Fixes open dimensions by name, such as `{ sequence: 128 }`. */
   dimensions?: Readonly<Record<string, number>>;
   /**
-   * Pads each batch with zeros to the next of these sizes, so that the model meets few shapes. Only for a model whose
+   * Pads each batch with copies of its rows to the next of these sizes, so that the model meets few shapes. Only for a model whose
    * inputs and outputs all start with the batch dimension, and whose rows do not affect each other.
    */
   batchSizes?: readonly number[];
@@ -49,8 +52,16 @@ export interface ModelStats {
   readonly replayed: number;
   /** The shapes that have a graph now. */
   readonly graphs: number;
+  /** How many of those have convolutions that were compiled together with their biases. */
+  readonly fused: number;
   /** Why the model makes no graphs, or null if it does. */
   readonly whyNoGraphs: string | null;
+}
+
+/** Options of one run. */
+export interface ModelRunOptions {
+  /** Rejects the run with its reason, and stops it if it has begun. */
+  signal?: AbortSignal;
 }
 
 /** A loaded ONNX model. */
@@ -58,9 +69,11 @@ export interface Model extends Disposable {
   /** Queues one run on the current stream, and returns at once. An output may be left out, or longer than needed. */
   (inputs: Tensors, outputs: Tensors): void;
   /** Queues one run, and resolves to new arrays with all its outputs as soon as their shapes are known. */
-  run(inputs: Tensors): Promise<Record<string, Tensor>>;
+  run(inputs: Tensors, options?: ModelRunOptions): Promise<Record<string, Tensor>>;
   /** What it takes. */
   readonly inputs: readonly TensorInfo[];
+  /** What it also takes, and has defaults for. */
+  readonly optionalInputs: readonly TensorInfo[];
   /** What it gives. */
   readonly outputs: readonly TensorInfo[];
   /** The device that holds it. */
@@ -114,14 +127,12 @@ function checkSettings(options: ModelOptions): Pick<ModelSource, 'cuda' | 'sessi
   };
 }
 
-function checkBatchSizes(sizes: unknown = []): number[] {
-  if (!Array.isArray(sizes)) throw new TypeError(`batchSizes must be a list of numbers, not ${show(sizes)}.`);
-  return Array.from(sizes, (size) => checkInteger('Each of batchSizes', size, 1, 2 ** 24)).sort((a, b) => a - b);
-}
-
-function checkPorts(loaded: LoadedModel, inputs: Port[], outputs: Port[], batchSizes: number[]): void {
+function checkPorts(loaded: LoadedModel, inputs: Port[], outputs: Port[]): void {
   const unusable = (all: LoadedModel['inputs'], usable: Port[]): string =>
-    all.flatMap(({ name }) => (usable.some((port) => port.name === name) ? [] : [`'${name}'`])).join(', ');
+    all
+      .filter(({ name, isOptional }) => !isOptional && !usable.some((port) => port.name === name))
+      .map(({ name }) => `'${name}'`)
+      .join(', ');
   const [badInputs, badOutputs] = [unusable(loaded.inputs, inputs), unusable(loaded.outputs, outputs)];
   if (badInputs || outputs.length === 0) {
     throw new PinringError(
@@ -131,10 +142,6 @@ function checkPorts(loaded: LoadedModel, inputs: Port[], outputs: Port[], batchS
     );
   }
   if (badOutputs) sayOnce(`outputs ${badOutputs}`, `no array can hold a model's ${badOutputs}, so it is left out.`);
-  const fixed = inputs.find(({ shape }) => shape.length === 0 || typeof shape[0] === 'number');
-  if (fixed && batchSizes.length > 0) {
-    throw new RangeError(`batchSizes needs every input to start with an open dimension, and '${fixed.name}' does not.`);
-  }
 }
 
 function reportNodesOnCpu(name: string, operators: string[]): void {
@@ -145,40 +152,71 @@ function reportNodesOnCpu(name: string, operators: string[]): void {
   sayOnce(message, message);
 }
 
-function createModel(device: Device, id: number, inputs: Port[], outputs: Port[], batchSizes: number[]): Model {
-  const state = { isAlive: true };
+function createModel(device: Device, loaded: LoadedModel, inputs: Port[], outputs: Port[], sizes: number[]): Model {
+  const { id } = loaded;
+  const state = Object.assign(loaded.holder, { isAlive: true });
   collected.register(state, id);
+  modelRuns.mayMatter = true;
   const checkAlive = (): number => {
     if (state.isAlive) return id;
     throw new PinringError('DISPOSED', 'This model has been disposed.');
   };
 
-  function requestFor(given: Tensors, sizes: Sizes): ModelRequest {
-    const checked = checkInputs(inputs, given, device, sizes);
-    const rows = batchSizes.length > 0 ? (checked[0]?.shape[0] ?? 0) : 0;
-    const other = batchSizes.length > 0 ? checked.findIndex(({ shape }) => shape[0] !== rows) : -1;
-    if (other >= 0) throw new RangeError(`With batchSizes, '${inputs[other].name}' needs ${rows} rows too.`);
-    return { inputs: checked, outputs, rows, paddedRows: rows && (batchSizes.find((size) => size >= rows) ?? rows) };
+  function requestFor(given: Tensors, named: Sizes): ModelRequest {
+    checkAlive();
+    const request = { inputs: checkInputs(inputs, given, device, named), outputs, rows: 0, paddedRows: 0 };
+    if (sizes.length > 0) pad(request, inputs, sizes);
+    return request;
   }
 
   function net(given: Tensors, into: Tensors): void {
-    checkAlive();
-    const sizes: Sizes = new Map();
-    const request = requestFor(given, sizes);
-    request.outputs = checkOutputs(outputs, into, device, sizes);
-    addon().queueModel(currentStream(device).handle, id, request);
+    const named: Sizes = new Map();
+    const request = requestFor(given, named);
+    request.outputs = checkOutputs(outputs, into, device, named);
+    const writesChunk = Object.values(into).some((it) => (isDeviceArray(it) ? it : it.data).storage.ofChunk);
+    modelRuns.count = addon().queueModel(currentStream(device).handle, id, request, writesChunk);
   }
 
-  async function run(given: Tensors): Promise<Record<string, Tensor>> {
-    const made = await addon().runModel(currentStream(device).handle, checkAlive(), requestFor(given, new Map()));
-    return Object.fromEntries(
-      made.map(({ array, holder, shape }, at) => {
-        const storage = Object.assign(holder, newStorage());
-        const { name, type } = outputs[at];
-        const data = new DeviceArray(type, lengthOf(shape), device, adopt(storage, array), 0, storage, false);
-        return [name, { data, shape }];
-      }),
+  function runOnce(request: ModelRequest, signal: AbortSignal | undefined): Promise<Record<string, Tensor>> {
+    signal?.throwIfAborted();
+    const queued = addon().runModel(currentStream(device).handle, id, request);
+    modelRuns.count = queued.number;
+    const tensors = queued.outputs.then((made) =>
+      Object.fromEntries(
+        made.map(({ array, holder, shape }, at) => {
+          const storage = Object.assign(holder, newStorage());
+          const { name, type } = outputs[at];
+          const data = new DeviceArray(type, lengthOf(shape), device, adopt(storage, array), 0, storage, false);
+          return [name, { data, shape }];
+        }),
+      ),
     );
+    if (!signal) return tensors;
+    return new Promise((resolve, reject) => {
+      const stopListening = onAbort(signal, () => {
+        addon().stopRun(queued.number);
+        reject(signal.reason);
+      });
+      tensors.then(resolve, reject).finally(stopListening);
+    });
+  }
+
+  async function run(given: Tensors, options?: ModelRunOptions): Promise<Record<string, Tensor>> {
+    const signal = checkSignal(checkOptions('run()', options, ['signal']).signal);
+    const request = requestFor(given, new Map());
+    const arrays = Object.values(given).flatMap((it) => (isDeviceArray(it) ? it : (it?.data ?? [])));
+    const writes = (): number =>
+      arrays.reduce((sum, { storage, handle }) => sum + (storage.alive ? addon().writeCount(handle) : Number.NaN), 0);
+    const writesBefore = writes();
+    try {
+      return await runOnce(request, signal);
+    } catch (error) {
+      if (!hasCode(error, 'OUT_OF_MEMORY')) throw error;
+      reclaim(device);
+      // A second try is the same run only if its inputs are still what they were.
+      if (!state.isAlive || writes() !== writesBefore) throw error;
+      return await runOnce(request, signal);
+    }
   }
 
   function stats(): ModelStats {
@@ -192,8 +230,13 @@ function createModel(device: Device, id: number, inputs: Port[], outputs: Port[]
   }
 
   const listed = (ports: Port[]): TensorInfo[] =>
-    ports.map(({ name, type, shape }) => ({ name, type, shape: [...shape] }));
-  const facts = { inputs: listed(inputs), outputs: listed(outputs), device: device.id };
+    ports.map(({ name, type, onnxType, shape }) => ({ name, type, onnxType, shape: [...shape] }));
+  const facts = {
+    inputs: listed(inputs.filter(({ isOptional }) => !isOptional)),
+    optionalInputs: listed(inputs.filter(({ isOptional }) => isOptional)),
+    outputs: listed(outputs),
+    device: device.id,
+  };
   return Object.assign(net, facts, { run, stats, dispose, [Symbol.dispose]: dispose });
 }
 
@@ -212,19 +255,26 @@ export async function model(
   const onGpu = device.kind === 'cuda';
   await openDevice(device);
   const { path: library } = await openRuntime(onGpu);
-  const loaded = await addon()
-    .loadModel(device.number, { ...source, library, threads: checked.threads ?? (onGpu ? 1 : device.multiprocessors) })
+  const threads = checked.threads ?? (onGpu ? 1 : device.multiprocessors);
+  const load = (): Promise<LoadedModel> => addon().loadModel(device.number, { ...source, library, threads });
+  const loaded = await load()
+    .catch((error: unknown) => {
+      if (!hasCode(error, 'OUT_OF_MEMORY')) throw error;
+      reclaim(device);
+      return load();
+    })
     .catch((error: unknown) => {
       if (!hasCode(error, 'MODEL_FAILED')) throw error;
       throw new PinringError('MODEL_LOAD_FAILED', `ONNX Runtime could not load ${name}: ${error.message}`);
     });
   const [inputs, outputs] = [describe(loaded.inputs), describe(loaded.outputs)];
   try {
-    checkPorts(loaded, inputs, outputs, batchSizes);
+    checkPorts(loaded, inputs, outputs);
+    reportNodesOnCpu(name, loaded.nodesOnCpu);
+    const isPadded = batchSizes.length > 0 && canPad(name, inputs, outputs);
+    return createModel(device, loaded, inputs, outputs, isPadded ? batchSizes : []);
   } catch (error) {
     addon().releaseModel(loaded.id);
     throw error;
   }
-  reportNodesOnCpu(name, loaded.nodesOnCpu);
-  return createModel(device, loaded.id, inputs, outputs, batchSizes);
 }

@@ -1,6 +1,6 @@
 // What a model takes and gives, and the checks of a run's arrays against that.
 import { checkInteger, isObject, show } from '../check.ts';
-import type { ModelPort, ModelRequest } from '../device/addon/models.ts';
+import type { ModelArray, ModelPort, ModelRequest } from '../device/addon/models.ts';
 import { checkAlive, type DeviceArray, isDeviceArray } from '../device/array.ts';
 import type { Device } from '../device/devices.ts';
 import { type ElementType, sameType } from '../device/elements.ts';
@@ -20,6 +20,8 @@ export interface TensorInfo {
   readonly name: string;
   /** The element type. ONNX's bool is `Uint8Array`. */
   readonly type: ElementType;
+  /** The type in the model itself, which tells `'bool'` from `'uint8'`. */
+  readonly onnxType: OnnxType;
   /** An open dimension is its name, or null if it has none. */
   readonly shape: readonly (number | string | null)[];
 }
@@ -30,38 +32,46 @@ export type Tensors = Readonly<Record<string, DeviceArray | Tensor>>;
 /** A {@link TensorInfo} with its place among the model's inputs or outputs. */
 export interface Port extends TensorInfo {
   readonly port: number;
+  readonly isOptional: boolean;
 }
 
+/** Those of ONNX's element types that arrays can hold. */
+export type OnnxType = `${'int' | 'uint'}${8 | 16 | 32 | 64}` | `float${16 | 32 | 64}` | 'bfloat16' | 'bool';
+
 /** By ONNX's numbers. */
-const TYPES: Record<number, ElementType | undefined> = {
-  1: Float32Array,
-  2: Uint8Array,
-  3: Int8Array,
-  4: Uint16Array,
-  5: Int16Array,
-  6: Int32Array,
-  7: BigInt64Array,
-  9: Uint8Array,
-  10: float16,
-  11: Float64Array,
-  12: Uint32Array,
-  13: BigUint64Array,
-  16: bfloat16,
+const TYPES: Record<number, [OnnxType, ElementType] | undefined> = {
+  1: ['float32', Float32Array],
+  2: ['uint8', Uint8Array],
+  3: ['int8', Int8Array],
+  4: ['uint16', Uint16Array],
+  5: ['int16', Int16Array],
+  6: ['int32', Int32Array],
+  7: ['int64', BigInt64Array],
+  9: ['bool', Uint8Array],
+  10: ['float16', float16],
+  11: ['float64', Float64Array],
+  12: ['uint32', Uint32Array],
+  13: ['uint64', BigUint64Array],
+  16: ['bfloat16', bfloat16],
 };
 
-/** Those of the ports that arrays can hold. */
+/** Those of the ports that arrays can hold. A model may list one output twice. */
 export function describe(ports: ModelPort[]): Port[] {
-  return ports.flatMap(({ name, type: number, shape, dimensionNames }, port) => {
-    const type = TYPES[number];
+  const byName = new Map<string, Port>();
+  for (const [port, { name, type: number, shape, dimensionNames, isOptional }] of ports.entries()) {
+    const [onnxType, type] = TYPES[number] ?? [];
     // Some exporters call every open dimension '?'.
     const nameOf = (at: number): string | null => (/\w/.test(dimensionNames[at]) ? dimensionNames[at] : null);
-    return type ? [{ name, type, shape: shape.map((size, at) => (size < 0 ? nameOf(at) : size)), port }] : [];
-  });
+    if (!onnxType || !type) continue;
+    const declared = shape.map((size, at) => (size < 0 ? nameOf(at) : size));
+    byName.set(name, { name, type, onnxType, shape: declared, port, isOptional });
+  }
+  return [...byName.values()];
 }
 
 export const lengthOf = (shape: readonly number[]): number => shape.reduce((length, size) => length * size, 1);
 
-const showShape = (shape: TensorInfo['shape']): string => `[${shape.map((size) => size ?? '?').join(', ')}]`;
+export const showShape = (shape: TensorInfo['shape']): string => `[${shape.map((size) => size ?? '?').join(', ')}]`;
 
 type Side = 'input' | 'output';
 
@@ -138,7 +148,7 @@ function shapeFromLength(port: Port, length: number): number[] {
 /** What each named dimension is in one run, and which input says so. The size is NaN if they disagree. */
 export type Sizes = Map<string, { size: number; input: string }>;
 
-const placeOf = (port: Port, data: DeviceArray): Required<ModelRequest['outputs'][number]> => ({
+const placeOf = (port: Port, data: DeviceArray): ModelArray & { port: number } => ({
   port: port.port,
   array: data.handle,
   offset: data.byteOffset,
@@ -148,7 +158,8 @@ const placeOf = (port: Port, data: DeviceArray): Required<ModelRequest['outputs'
 /** Checks a run's inputs, and fills `sizes`. */
 export function checkInputs(ports: Port[], given: unknown, device: Device, sizes: Sizes): ModelRequest['inputs'] {
   checkNames('input', ports, given);
-  return ports.map((port) => {
+  const present = ports.filter(({ name, isOptional }) => !isOptional || given[name] !== undefined);
+  return present.map((port) => {
     const { data, shape: stated } = unpack('input', port, given[port.name], device);
     const shape = stated ?? shapeFromLength(port, data.length);
     for (const [at, name] of port.shape.entries()) {
@@ -175,13 +186,17 @@ export function checkOutputs(ports: Port[], given: unknown, device: Device, size
   return wanted.map((port) => {
     const { data, shape } = unpack('output', port, given[port.name], device);
     // As with inputs, a stated shape is taken at its word.
-    if (shape) return placeOf(port, data.subarray(0, lengthOf(shape)));
+    if (shape) {
+      const place = placeOf(port, data.subarray(0, lengthOf(shape)));
+      return { ...place, expectedBytes: place.bytes };
+    }
     const needed = lengthOf(
       port.shape.map((size) => (typeof size === 'number' ? size : (sizes.get(size ?? '')?.size ?? 0))),
     );
     if (port.shape.length > 0 && data.length < needed) {
       throw misuse(RangeError, 'output', port, `so these inputs need length ${needed} there, not ${data.length}`);
     }
-    return placeOf(port, data);
+    const isKnown = port.shape.length > 0 && needed > 0;
+    return { ...placeOf(port, data), expectedBytes: isKnown ? needed * port.type.BYTES_PER_ELEMENT : data.byteLength };
   });
 }

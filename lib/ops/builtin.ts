@@ -12,7 +12,12 @@ export function scalar(kind: Parameter['kind'], bytes: number): Parameter {
 }
 
 export function floats(type: FloatType, constant: boolean): Parameter {
-  return { ...scalar(infoOf(type).parameterKind, type.BYTES_PER_ELEMENT), pointer: true, constant };
+  return {
+    ...scalar(infoOf(type).parameterKind, type.BYTES_PER_ELEMENT),
+    pointer: true,
+    constant,
+    overwrites: !constant,
+  };
 }
 
 /** The instance of the template `name` for `type`. */

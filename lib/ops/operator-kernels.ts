@@ -9,11 +9,13 @@ import numbers from './numbers.cuh';
 import prefix from './prefix.cuh';
 import tiles from './tiles.cuh';
 
-/** `in` and `out` are pointers, which are read and written. The operators check their types themselves. */
-type ParameterName = 'in' | 'out' | 'unsigned' | 'size_t' | 'float' | 'bool';
+/** `in`, `out` and `inout` are pointers, which are read, written or both. The operators check their types themselves. */
+type ParameterName = 'in' | 'out' | 'inout' | 'unsigned' | 'size_t' | 'float' | 'bool';
 
 function parameterNamed(name: ParameterName): Parameter {
-  if (name === 'in' || name === 'out') return { ...scalar('other', 1), pointer: true, constant: name === 'in' };
+  if (name === 'in' || name === 'out' || name === 'inout') {
+    return { ...scalar('other', 1), pointer: true, constant: name === 'in', overwrites: name === 'out' };
+  }
   if (name === 'bool') return scalar('bool', 1);
   return scalar(name === 'float' ? 'float' : 'uint', name === 'size_t' ? 8 : 4);
 }

@@ -18,7 +18,7 @@ const MAX_IN_BLOCK = 2048;
 const THREADS = 384;
 const DIGITS = 256;
 
-const sortInBlock = kernelFamily(source, 'sortInBlock', 'out', 'out', 'unsigned', 'bool');
+const sortInBlock = kernelFamily(source, 'sortInBlock', 'inout', 'inout', 'unsigned', 'bool');
 const countDigits = kernelFamily(source, 'countDigits', 'in', 'out', 'out', 'unsigned', 'unsigned', 'unsigned', 'bool');
 const scatter = kernelFamily(
   source,

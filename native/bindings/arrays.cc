@@ -56,15 +56,23 @@ void releaseArray(EnvState& thread, Id id, bool wasCollected) {
   if (share != shares.byToken.end() && share->second.sharer) share->second.standIn = entry.memory;
 }
 
-// Frees what the collector has found dead. Finalizers would too, but only once the event loop turns.
-void sweep(EnvState& thread) {
+template <class Entry>
+std::vector<Id> collectedIn(EnvState& thread, Table<Entry>& table) {
   std::vector<Id> dead;
-  for (auto& [id, entry] : thread.arrays.items) {
+  for (auto& [id, entry] : table.items) {
     Napi::HandleScope scope(thread.env);
     Napi::Value holder = entry.holder.Value();
     if (holder.IsEmpty() || holder.IsUndefined()) dead.push_back(id);
   }
-  for (Id id : dead) releaseArray(thread, id, true);
+  return dead;
+}
+
+// Frees what the collector has found dead. Finalizers would too, but only once the event loop turns.
+void sweep(EnvState& thread) {
+  for (Id id : collectedIn(thread, thread.models)) {
+    thread.arrayBytes.held -= thread.models.items.extract(id).mapped().countedBytes;
+  }
+  for (Id id : collectedIn(thread, thread.arrays)) releaseArray(thread, id, true);
   thread.arrayBytes.unswept = 0;
 }
 
@@ -161,8 +169,10 @@ Napi::Value copyBytes(EnvState& thread, Info info) {
     }
   }
   if (!info[6].ToBoolean()) return {};
+  Verdicts verdicts = from && info[1].IsObject() ? from->memory->verdictsOn(from->offset, bytes) : Verdicts();
+  claim(verdicts);
   try {
-    return thread.whenDone({stream.addPoint()}, view);
+    return thread.whenDone({stream.addPoint()}, std::move(verdicts), view);
   } catch (const Error&) {
     // The copy is queued, and nothing will tell when it ends: leak the view rather than let it be freed.
     if (view.IsObject()) Napi::Persistent(view.As<Napi::Object>()).SuppressDestruct();
@@ -188,6 +198,11 @@ Napi::Value pointer(EnvState& thread, Info info) {
   return Napi::BigInt::New(thread.env, memory->address);
 }
 
+// Grows with every operation that may write to the array's allocation.
+Napi::Value writeCount(EnvState& thread, Info info) {
+  return Napi::Number::New(thread.env, static_cast<double>(thread.arrays.at(sizeOf(info[0])).memory->words->epoch));
+}
+
 // A copy between typed arrays that is too large for the event loop.
 Napi::Value copyOnHost(EnvState& thread, Info info) {
   auto pair = info[0].As<Napi::Array>();
@@ -201,15 +216,19 @@ Napi::Value copyOnHost(EnvState& thread, Info info) {
 
 }  // namespace
 
-Napi::Value addArray(EnvState& thread, std::shared_ptr<DeviceMemory> memory, Napi::Value holder) {
+void countHeldBytes(EnvState& thread, std::size_t size) {
   auto& bytes = thread.arrayBytes;
-  std::size_t size = memory->bytes;
-  Napi::Value id = thread.arrays.add(thread.env, {std::move(memory), Napi::Weak(holder.As<Napi::Object>()), size});
   bytes.held += size;
-  if (bytes.held <= bytes.reported) return id;
+  if (bytes.held <= bytes.reported) return;
   reportToCollector(thread);
   bytes.unswept += size;
   if (bytes.unswept >= kSweepBytes + kSweepBytesPerArray * thread.arrays.items.size()) sweep(thread);
+}
+
+Napi::Value addArray(EnvState& thread, std::shared_ptr<DeviceMemory> memory, Napi::Value holder) {
+  std::size_t size = memory->bytes;
+  Napi::Value id = thread.arrays.add(thread.env, {std::move(memory), Napi::Weak(holder.As<Napi::Object>()), size});
+  countHeldBytes(thread, size);
   return id;
 }
 
@@ -232,6 +251,7 @@ void defineArrays(Napi::Object exports) {
   define(exports, "copy", copyBytes);
   define(exports, "fill", fillArray);
   define(exports, "pointer", pointer);
+  define(exports, "writeCount", writeCount);
   define(exports, "copyOnHost", copyOnHost);
 }
 

@@ -52,6 +52,7 @@ Napi::Value createDeviceSlots(EnvState& thread, Info info) {
     ids.Set("input", thread.arrays.add(thread.env, {slots->input(), Napi::Weak(holder)}));
     ids.Set("output", thread.arrays.add(thread.env, {slots->output(), Napi::Weak(holder)}));
     thread.deviceSlots.at(sizeOf(id)).slots = std::move(slots);
+    thread.hasHadConsumer = true;
     return ids;
   } catch (...) {
     thread.deviceSlots.items.erase(sizeOf(id));
@@ -60,8 +61,25 @@ Napi::Value createDeviceSlots(EnvState& thread, Info info) {
 }
 
 Napi::Value releaseDeviceSlots(EnvState& thread, Info info) {
-  thread.deviceSlots.items.erase(sizeOf(info[0]));
+  auto entry = thread.deviceSlots.items.extract(sizeOf(info[0]));
+  if (entry) thread.runs.cancel(QueuedRuns::on(entry.mapped().slots->compute()));
   return {};
+}
+
+// Takes a slot, and how many runs the thread had queued when the job got its chunk.
+Napi::Value keepVerdicts(EnvState& thread, Info info) {
+  DeviceSlots& slots = slotsOf(thread, info);
+  std::uint64_t before = sizeOf(info[2]);
+  auto isOfChunk = [before](const QueuedRuns::Entry& run) { return run.number > before; };
+  slots.keepVerdicts(sizeOf(info[1]), thread.runs.claim(QueuedRuns::on(slots.compute(), before)),
+                     thread.runs.takeChunkWriters(isOfChunk));
+  return {};
+}
+
+Napi::Value judgeChunk(EnvState& thread, Info info) {
+  return listOf(thread.env, slotsOf(thread, info).judge(sizeOf(info[1])), [&](const Verdict::Written& written) {
+    return listOf(thread.env, std::array<std::size_t, 3>{written.address, written.bytes, written.rows});
+  });
 }
 
 Napi::Value copyIn(EnvState& thread, Info info) {
@@ -120,6 +138,8 @@ void defineDeviceSlots(Napi::Object exports) {
   define(exports, "copyOut", copyOut);
   define(exports, "setRecording", setRecording);
   define(exports, "copyLate", copyLate);
+  define(exports, "keepVerdicts", keepVerdicts);
+  define(exports, "judgeChunk", judgeChunk);
   define(exports, "released", released);
   define(exports, "arm", arm);
   define(exports, "takeTiming", takeTiming);

@@ -108,7 +108,8 @@ Napi::Value noteRawAddress(EnvState&, Info info) {
 Napi::Value synchronizeDevice(EnvState& thread, Info info) {
   Device& device = deviceOf(info[0]);
   device.checkFault();
-  return thread.whenDone(device.pointsOfBusyStreams());
+  auto isHere = [&](const QueuedRuns::Entry& run) { return &run.stream->device == &device; };
+  return thread.whenDone(device.pointsOfBusyStreams(), thread.runs.claim(isHere));
 }
 
 Napi::Value flushOutput(EnvState& thread, Info info) {

@@ -10,7 +10,8 @@ using namespace std::chrono_literals;
 
 EnvState::EnvState(Napi::Env on) : env(on) {
   // Added after the mailbox's own hook, so that it runs before it.
-  napi_add_env_cleanup_hook(env, [](void* self) { static_cast<EnvState*>(self)->end(); }, this);
+  napi_add_env_cleanup_hook(
+      env, [](void* self) { static_cast<EnvState*>(self)->end(); }, this);
 }
 
 // The thread's memory is freed after this returns, so nothing may touch it then.
@@ -21,6 +22,8 @@ void EnvState::end() {
   if (!isStopping()) {
     for (Device* device : Device::allOpen()) watch([device] { return device->parking.rescue(); });
   }
+  // Nobody is left to want a consumer's results, and one of its runs might never end.
+  if (hasHadConsumer) runs.cancel([](auto&) { return true; });
   deviceSlots.items.clear();
   arrays.items.clear();
   dropUnopenedShares(owner.get());
@@ -105,9 +108,9 @@ Napi::Value EnvState::inBackground(IdleThreads& pool, std::function<Answer()> wo
   return promise(start, keep);
 }
 
-Napi::Value EnvState::whenDone(std::vector<PointPtr> points, Napi::Value keep) {
+Napi::Value EnvState::whenDone(std::vector<PointPtr> points, Verdicts verdicts, Napi::Value keep) {
   auto start = [&](Settler settler) {
-    watch([settler, points = std::move(points), asked = Failure::now()] {
+    watch([settler, points = std::move(points), verdicts = std::move(verdicts), asked = Failure::now()] {
       if (!std::all_of(points.begin(), points.end(), [](auto& point) { return point->isSettled(); })) return false;
       try {
         std::shared_ptr<Failure> failure;
@@ -115,6 +118,7 @@ Napi::Value EnvState::whenDone(std::vector<PointPtr> points, Napi::Value keep) {
           point->isDone();
           if (!failure) failure = point->failureAt(asked);
         }
+        if (!failure) checkVerdicts(verdicts);
         settler.resolve(failure ? [failure](Napi::Env) -> Napi::Value { failure->tell(); } : Answer());
       } catch (const Error& error) {
         settler.reject(error);

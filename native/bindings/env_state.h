@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "bindings/mailbox.h"
+#include "bindings/queued_runs.h"
 #include "core/device_slots.h"
 #include "core/host_memory.h"
 #include "core/kernel.h"
@@ -59,6 +60,11 @@ class EnvState {
     std::size_t countedBytes = 0;  // its part of `arrayBytes.held`
     std::string token = {};        // set once it has been shared
   };
+  struct ModelEntry {
+    std::shared_ptr<onnx::Model> model;
+    Napi::ObjectReference holder;  // weak
+    std::size_t countedBytes;
+  };
   struct PinEntry {
     std::shared_ptr<HostMemory> memory;
     Napi::ObjectReference buffer;
@@ -95,8 +101,8 @@ class EnvState {
   Napi::Value inBackground(std::function<Answer()> work);
   // The same, on a thread of `pool`.
   Napi::Value inBackground(IdleThreads& pool, std::function<Answer()> work, Napi::Value keep);
-  // Resolves when all the points are done.
-  Napi::Value whenDone(std::vector<PointPtr>, Napi::Value keep = {});
+  // Resolves when all the points are done, or then rejects if one of the verdicts has failed.
+  Napi::Value whenDone(std::vector<PointPtr>, Verdicts = {}, Napi::Value keep = {});
   Napi::Value toJs(const Error&);
 
   const Napi::Env env;
@@ -115,12 +121,15 @@ class EnvState {
     std::size_t unswept = 0;
   } arrayBytes;
 
+  QueuedRuns runs;
+  bool hasHadConsumer = false;
+
   Table<StreamEntry> streams{"stream"};
   Table<PointPtr> events{"event"};
   Table<ArrayEntry> arrays{"array"};
   Table<PinEntry> pins{"pinned memory"};
   Table<std::shared_ptr<Kernel>> kernels{"kernel"};
-  Table<std::shared_ptr<onnx::Model>> models{"model"};
+  Table<ModelEntry> models{"model"};
   Table<SlotsEntry> deviceSlots{"consumer"};
   Table<Napi::FunctionReference> callbacks{"callback"};
   Table<FaultEntry> faultCallbacks{"callback"};
@@ -156,6 +165,9 @@ Stream& streamOf(EnvState&, Id);
 std::optional<Place> placeOf(EnvState&, Napi::Value arrayOrView, std::size_t offset, std::size_t bytes);
 // An id for the memory, which lasts until it is released or `holder` is collected.
 Napi::Value addArray(EnvState&, std::shared_ptr<DeviceMemory>, Napi::Value holder);
+
+// Tells the collector of memory that it would free by collecting an array or a model.
+void countHeldBytes(EnvState&, std::size_t bytes);
 
 template <class Visit>
 void forEach(Napi::Value value, Visit visit) {

@@ -77,10 +77,10 @@ Napi::Value callExternal(EnvState& thread, Info info) {
   stream.device.hasGivenAddresses = true;  // the library may give the job some of its own
   std::vector<Use> uses;
   for (auto [list, access] : {std::pair{info[1], Access::kRead}, std::pair{info[2], Access::kWrite}}) {
-    auto arrays = list.As<Napi::Array>();
-    for (std::uint32_t i = 0; i < arrays.Length(); i++) {
-      uses.push_back({thread.arrays.at(sizeOf(arrays.Get(i))).memory, access});
-    }
+    forEach(list, [&, access = access](Napi::Object array) {
+      auto& memory = thread.arrays.at(sizeOf(array.Get("handle"))).memory;
+      uses.push_back({memory, access, sizeOf(array.Get("byteOffset")), sizeOf(array.Get("byteLength"))});
+    });
   }
   // Called at once, it is two operations, and another thread's could come between them.
   if (!info[3].ToBoolean() && isCaughtUp(stream, uses)) {

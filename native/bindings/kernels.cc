@@ -48,6 +48,7 @@ Napi::Value createKernel(EnvState& thread, Info info) {
 
 Access accessOf(double number) {
   if (number == abi::ACCESS_READ) return Access::kRead;
+  if (number == abi::ACCESS_OVERWRITE) return Access::kOverwrite;
   return number == abi::ACCESS_READ_ADDRESSES ? Access::kReadAddresses : Access::kWrite;
 }
 
@@ -71,7 +72,8 @@ Napi::Value loadKernels(EnvState& thread, Info info) {
     return [kernels, accesses, variables = Kernel::load(kernels, image, isPrivate)](Napi::Env env) {
       auto result = Napi::Array::New(env);
       for (const auto& kernel : kernels) {
-        for (std::size_t i = 0; i < variables.size(); i++) kernel->symbols.push_back({variables[i], accesses[i]});
+        for (std::size_t i = 0; i < variables.size(); i++)
+          kernel->symbols.push_back({variables[i], accesses[i], 0, variables[i]->bytes});
         auto limits = Napi::Object::New(env);
         limits.Set("maxThreadsPerBlock", kernel->function().maxThreadsPerBlock);
         limits.Set("maxSharedBytes", kernel->function().maxSharedBytes);
@@ -136,10 +138,11 @@ Napi::Value launch(EnvState& thread, Info info) {
     if (place.offset > place.memory->bytes || at + sizeof(Address) > bytes) throw Error(code::kRange, "Bad launch.");
     Address address = place.memory->addressOn(stream.device) + place.offset;
     std::memcpy(arguments + at, &address, sizeof address);
-    uses->push_back({std::move(place.memory), accessOf(pointer[abi::POINTER_ACCESS]), place.offset});
+    uses->push_back({std::move(place.memory), accessOf(pointer[abi::POINTER_ACCESS]), place.offset,
+                     sizeOf(pointer[abi::POINTER_BYTES])});
   }
   for (const Use& symbol : kernel.symbols) uses->push_back(symbol);
-  stream.enqueue({KernelLaunch{&kernel, shape, arguments, bytes}, *uses});
+  stream.enqueue({KernelLaunch{&kernel, shape, arguments, bytes, numbers[abi::LAUNCH_MAY_HOLD_ADDRESS] != 0}, *uses});
   return {};
 }
 

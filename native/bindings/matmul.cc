@@ -19,12 +19,12 @@ Napi::Value matmul(EnvState& thread, Info info) {
   std::vector<Use> uses;
   auto operand = [&](const char* name, const char* offset, std::size_t length, Access access) {
     Place place = placeOf(thread, given.Get(name), number(offset), length * cpu::bytesOf(type)).value();
-    uses.push_back({place.memory, access});
+    uses.push_back(place.use(access, length * cpu::bytesOf(type)));
     return place.memory->addressOn(stream.device) + place.offset;
   };
   cpu::Matmul product{operand("a", "aOffset", m * k, Access::kRead),
                       operand("b", "bOffset", k * n, Access::kRead),
-                      operand("c", "cOffset", m * n, Access::kWrite),
+                      operand("c", "cOffset", m * n, Access::kOverwrite),
                       static_cast<int>(m),
                       static_cast<int>(n),
                       static_cast<int>(k),

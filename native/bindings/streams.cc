@@ -28,7 +28,8 @@ Napi::Value releaseStream(EnvState& thread, Info info) {
 }
 
 Napi::Value synchronizeStream(EnvState& thread, Info info) {
-  return thread.whenDone({streamOf(thread, sizeOf(info[0])).addPoint()});
+  Stream& stream = streamOf(thread, sizeOf(info[0]));
+  return thread.whenDone({stream.addPoint()}, thread.runs.claim(QueuedRuns::on(stream)));
 }
 
 Napi::Value record(EnvState& thread, Info info) {

@@ -7,6 +7,7 @@
 
 #include "core/graphs/command_list.h"
 #include "core/use.h"
+#include "core/verdict.h"
 
 namespace pinring {
 
@@ -20,6 +21,8 @@ struct KernelLaunch {
   Shape shape;
   const std::uint8_t* arguments;
   std::size_t argumentBytes;
+  bool mayHoldAddress =
+      false;  // in a struct or an integer, through which the kernel could reach memory that it does not name
 };
 
 // Runs `list` by launching `graph`, which holds the same kernels in the same order. First it updates the `changed`
@@ -57,6 +60,8 @@ struct Command {
   // The memory that the work reads and writes. Empty if the caller has ordered the streams itself.
   Uses uses = {};
   When when = When::kAnyTime;
+  // Only for work that may be refused after it has been queued.
+  VerdictPtr verdict = nullptr;
 
   // The most entries that this command can take in the driver's queue.
   unsigned entries() const;

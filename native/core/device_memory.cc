@@ -39,6 +39,23 @@ void trimLater(std::size_t bytes) {
   });
 }
 
+void freeAfter(Device& device, Address at, Fence uses) {
+  device.pendingFrees++;
+  watch([on = &device, at, uses = std::move(uses)]() mutable {
+    if (!uses.isPassed()) return false;
+    try {
+      DriverLockGate::Pass pass(on->gate);
+      if (!pass) return false;
+      // If another device that used the memory has faulted, nothing tells when its use ends. Leak the memory then.
+      if (!uses.sawFault()) on->driver().free(at, on->service());
+    } catch (const Error& error) {
+      if (!error.is(code::kFault)) return false;
+    }
+    on->pendingFrees--;
+    return true;
+  });
+}
+
 DeviceMemory::DeviceMemory(Stream& stream, std::size_t size)
     : Memory(size), device(stream.device), address(stream.allocate(std::max(size, kMinBytes))) {
   uses_.push_back({&stream, stream.generation()});
@@ -118,20 +135,7 @@ DeviceMemory::~DeviceMemory() {
     }
   }
 
-  on->pendingFrees++;
-  watch([on, at, uses = fence()]() mutable {
-    if (!uses.isPassed()) return false;
-    try {
-      DriverLockGate::Pass pass(on->gate);
-      if (!pass) return false;
-      // If another device that used the memory has faulted, nothing tells when its use ends. Leak the memory then.
-      if (!uses.sawFault()) on->driver().free(at, on->service());
-    } catch (const Error& error) {
-      if (!error.is(code::kFault)) return false;
-    }
-    on->pendingFrees--;
-    return true;
-  });
+  freeAfter(device, address, fence());
 }
 
 Address DeviceMemory::addressOn(Device& user) {

@@ -40,9 +40,14 @@ class DeviceMemory final : public Memory {
   std::function<void(Fence)> onRetired;
 
  private:
+  bool carriesVerdicts() const override { return true; }
+
   const std::shared_ptr<const Module> module_;
   const std::optional<Address> foreign_;
 };
+
+// Has the monitor free an allocation once the fence has been passed.
+void freeAfter(Device&, Address, Fence);
 
 // Counts freed bytes, which pinring keeps for reuse. Once much has been freed, and then nothing for half a second, it
 // gives the surplus back so that other programs can have it.

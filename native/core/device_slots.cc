@@ -39,6 +39,7 @@ DeviceSlots::DeviceSlots(Stream& compute, Direction input, Direction output, Opt
       recorder_(compute.device,
                 {{{input_.device.get(), input_.slotBytes}, {output_.device.get(), output_.slotBytes}}}) {
   Device& device = compute.device;
+  kept_.resize(input.slots.size());
   for (Signal& signal : *signals_) {
     signal.word = device.staging.takeWord();
     signal.wake = wake;
@@ -186,6 +187,29 @@ void DeviceSlots::release(Track track, Stream& after) {
   Stream& stream = track == kMain && callbacks_ && !alone_ ? *callbacks_ : after;
   if (&stream != &after) stream.wait(after.addPoint());
   stream.enqueue({HostCall{Signal::onRelease, signal}});
+}
+
+void DeviceSlots::keepVerdicts(std::size_t slot, Verdicts runs, Verdicts writers) {
+  // The slot's next chunk must start with none.
+  input_.device->verdictsOn(slot * input_.slotBytes, input_.slotBytes, true);
+  Verdicts onOutput = output_.device->verdictsOn(slot * output_.slotBytes, output_.slotBytes, true);
+  claim(onOutput);
+  runs.insert(runs.end(), onOutput.begin(), onOutput.end());
+  kept_.at(slot) = {std::move(runs), std::move(writers)};
+}
+
+std::vector<Verdict::Written> DeviceSlots::judge(std::size_t slot) {
+  Kept kept = std::exchange(kept_.at(slot), {});
+  checkVerdicts(kept.runs);
+  std::vector<Verdict::Written> all;
+  for (const VerdictPtr& writer : kept.writers) {
+    if (!writer->hasPassed()) continue;
+    for (Verdict::Written written : writer->written()) {
+      written.address -= output_.device->address + slot * output_.slotBytes;
+      if (written.address < output_.slotBytes) all.push_back(written);
+    }
+  }
+  return all;
 }
 
 std::uint32_t DeviceSlots::released(Track track) {

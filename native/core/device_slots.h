@@ -40,6 +40,7 @@ class DeviceSlots {
   DeviceSlots(Stream& compute, Direction input, Direction output, Options, std::function<void()> wake);
   ~DeviceSlots();
 
+  Stream& compute() const { return compute_; }
   std::shared_ptr<DeviceMemory> input() const { return input_.device; }
   std::shared_ptr<DeviceMemory> output() const { return output_.device; }
 
@@ -53,6 +54,13 @@ class DeviceSlots {
   // Gathers the rest of a batch, after copyOut() or stopRecording().
   void resumeRecording();
   void copyLate(const Ranges&);
+
+  // Call this when the job has queued a chunk's work. It adds the verdicts on the slot's output to `runs`, and keeps
+  // them all for judge(). `writers` are the runs that wrote straight into the output.
+  void keepVerdicts(std::size_t slot, Verdicts runs, Verdicts writers);
+  // After the slot's release: throws if one of those failed. Otherwise returns what the writers wrote, with addresses
+  // that count from the start of the slot's output.
+  std::vector<Verdict::Written> judge(std::size_t slot);
 
   // How many releases have happened on this track, modulo 2^32. Throws if any of the consumer's work has failed.
   std::uint32_t released(Track);
@@ -90,6 +98,11 @@ class DeviceSlots {
   Recorder recorder_;
   std::uint32_t issued_[2] = {};
   bool timed_ = false, alone_ = false;
+
+  struct Kept {
+    Verdicts runs, writers;
+  };
+  std::vector<Kept> kept_;  // for each slot
 
   struct Stamps {
     Clock::time_point queuedAt;

@@ -53,6 +53,14 @@ void Memory::beginWatching() {
   for (const StreamUse& use : uses_) use.stream->flush();
 }
 
+Verdicts Memory::verdictsOn(std::size_t offset, std::size_t size, bool forget) {
+  Verdicts found;
+  std::lock_guard lock(mutex_);
+  verdicts_.collect(offset, size, found);
+  if (forget) verdicts_.erase(offset, size);
+  return found;
+}
+
 // A read waits for other streams' writes. A write waits for their reads too.
 void Memory::before(Stream& stream, Access access) {
   // Memory that only this stream uses needs no ordering.
@@ -125,6 +133,28 @@ Ordered::Ordered(Stream& stream, Uses uses) : stream_(stream), uses_(uses) {
   } catch (...) {
     forEachMemory([](Memory& memory, Access) { memory.mutex_.unlock(); });
     throw;
+  }
+}
+
+void Ordered::passVerdictsOn(const VerdictPtr& own) {
+  auto isClean = [](const Use& use) { return use.memory->verdicts_.isEmpty(); };
+  if (!own && std::all_of(uses_.begin(), uses_.end(), isClean)) return;
+  Verdicts all;
+  if (own) all.push_back(own);
+  for (const Use& use : uses_) {
+    if (use.bytes == 0 || use.access == Access::kOverwrite) continue;
+    // Nothing tells whether a kernel updates its array or replaces it. Until somebody has claimed a failure, assume
+    // that it updates, so that the failure is not lost. After that, assume that it replaces, so that a scratch array
+    // does not fail all later work.
+    if (use.access == Access::kWrite) use.memory->verdicts_.erase(use.offset, use.bytes, true);
+    use.memory->verdicts_.collect(use.offset, use.bytes, all);
+  }
+  std::sort(all.begin(), all.end());
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  for (const Use& use : uses_) {
+    if (use.bytes == 0 || !isWrite(use.access) || !use.memory->carriesVerdicts()) continue;
+    use.memory->verdicts_.erase(use.offset, use.bytes);
+    use.memory->verdicts_.add(use.offset, use.bytes, all);
   }
 }
 

@@ -52,11 +52,17 @@ class Memory {
   // Whether a kernel on this device can copy or fill the memory, which is how a graph does both.
   virtual bool isReachedFrom(const Device&) const = 0;
 
+  // The verdicts on some bytes, as the operations queued so far leave them. With `forget`, the bytes then have none.
+  Verdicts verdictsOn(std::size_t offset, std::size_t size, bool forget = false);
+
   const std::size_t bytes;
   const std::shared_ptr<WordLog> words = std::make_shared<WordLog>();
 
  protected:
   explicit Memory(std::size_t size, bool watched = false) : bytes(size), watched_(watched) {}
+
+  // Host memory carries none, since JavaScript writes it again without telling.
+  virtual bool carriesVerdicts() const { return false; }
 
   // What one stream has done with the memory. `read`, `written` and `last` are positions in that stream; 0 means never.
   struct StreamUse {
@@ -80,6 +86,7 @@ class Memory {
   void before(Stream&, Access);
   void after(Stream&, Access);
 
+  VerdictMap verdicts_;
   std::uint64_t writes_ = 0;
   bool watched_;
 };
@@ -93,6 +100,9 @@ class Ordered {
   ~Ordered();
   Ordered(const Ordered&) = delete;
   Ordered& operator=(const Ordered&) = delete;
+
+  // Gives what the operation writes the verdicts of what it reads, and its own if it has one.
+  void passVerdictsOn(const VerdictPtr& own);
 
  private:
   template <class F>

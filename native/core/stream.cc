@@ -36,10 +36,12 @@ bool Stream::enqueue(const Command& command) {
   if (recorder_ && recorder_->add(command)) {
     reserved_ = position() + 2;  // one for the command, and one for a point that may come before it
     if (recorder_->isFull()) flushRecorder();
-    return true;
+  } else {
+    flushRecorder();
+    if (!send(command)) return false;
   }
-  flushRecorder();
-  return send(command);
+  ordered.passVerdictsOn(command.verdict);
+  return true;
 }
 
 void Stream::switchRecorder(const std::function<Recorder*()>& change) {

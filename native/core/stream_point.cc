@@ -46,15 +46,19 @@ void StreamPoint::record(StreamHandle handle) {
   state_.store(kRecorded, std::memory_order_release);
 }
 
-void StreamPoint::finishWithoutEvent(StreamHandle handle) noexcept {
-  for (Backoff backoff; handle;) {
+bool awaitIdle(Device& device, StreamHandle stream) noexcept {
+  for (Backoff backoff;;) {
     try {
+      if (device.driver().isIdle(stream)) return true;
       backoff.pause();
-      if (stream.device.driver().isIdle(handle)) break;
     } catch (const Error& error) {
-      if (error.is(code::kFault) || isStopping()) return;
+      if (error.is(code::kFault) || isStopping()) return false;
     }
   }
+}
+
+void StreamPoint::finishWithoutEvent(StreamHandle handle) noexcept {
+  if (handle && !awaitIdle(stream.device, handle)) return;
   failure_ = stream.latestFailure();
   state_.store(kDone, std::memory_order_release);
 }

@@ -80,4 +80,7 @@ class StreamPoint {
 
 using PointPtr = std::shared_ptr<StreamPoint>;
 
+// Blocks until the driver's stream is idle. Returns false if it never will be, after a fault or at exit.
+bool awaitIdle(Device&, StreamHandle) noexcept;
+
 }  // namespace pinring

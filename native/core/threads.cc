@@ -42,18 +42,28 @@ bool isStopping() { return stopping.load(std::memory_order_relaxed); }
 
 void beginStopping() { stopping = true; }
 
-void spawn(const char* name, std::function<void()> body) {
-  joinFinished();
-  std::lock_guard lock(threads.mutex);
-  auto self = threads.running.emplace(threads.running.end());
+std::thread startThread(const char* name, std::function<void()> body) {
   try {
-    *self = std::thread([name, self, body = std::move(body)]() mutable {
+    return std::thread([name, body = std::move(body)] {
       sigset_t signals;
       sigfillset(&signals);
       for (int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigdelset(&signals, own);
       pthread_sigmask(SIG_SETMASK, &signals, nullptr);
       pthread_setname_np(pthread_self(), name);
       prctl(PR_SET_TIMERSLACK, 1000);  // by default Linux may add 50 us to every pause
+      body();
+    });
+  } catch (const std::system_error& error) {
+    throw outOfThreads(error.what());
+  }
+}
+
+void spawn(const char* name, std::function<void()> body) {
+  joinFinished();
+  std::lock_guard lock(threads.mutex);
+  auto self = threads.running.emplace(threads.running.end());
+  try {
+    *self = startThread(name, [self, body = std::move(body)]() mutable {
       threadCount++;
       body();
       threadCount--;
@@ -61,9 +71,9 @@ void spawn(const char* name, std::function<void()> body) {
       std::lock_guard ending(threads.mutex);
       threads.finished.splice(threads.finished.end(), threads.running, self);
     });
-  } catch (const std::system_error& error) {
+  } catch (const Error&) {
     threads.running.erase(self);
-    throw outOfThreads(error.what());
+    throw;
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <functional>
+#include <thread>
 
 namespace pinring {
 
@@ -14,8 +15,10 @@ void beginStopping();
 
 // Runs `body`, which must not throw, on a new thread.
 void spawn(const char* name, std::function<void()> body);
-// How many such threads are still running.
+// How many such threads are still running. The process waits for them before it exits.
 int runningThreads();
+// The same, for a thread that may sleep through the exit. The caller joins it.
+std::thread startThread(const char* name, std::function<void()> body);
 
 // Paces a polling loop. It polls quickly at first. Then it pauses for an eighth of the time waited so far, and for a
 // millisecond at most. With many threads the longest pause grows.

@@ -77,6 +77,17 @@ void drain(Stream& stream, StreamHandle handle) {
   end.await();
 }
 
+void download(Device& device, StreamHandle stream, std::uint8_t* to, Address from, std::size_t bytes) {
+  awaitIdle(device, stream);
+  auto block = device.staging.takeBlock();
+  for (std::size_t at = 0; at < bytes; at += Staging::kBlockBytes) {
+    std::size_t piece = std::min(Staging::kBlockBytes, bytes - at);
+    device.driver().copy({block->address, from + at, piece}, stream);
+    if (!awaitIdle(device, stream)) throw Error(code::kClosed, "The device has stopped.");
+    std::memcpy(to + at, block->host, piece);
+  }
+}
+
 Pageable snapshot(const void* host, std::size_t bytes) {
   std::shared_ptr<std::uint8_t[]> kept(new std::uint8_t[bytes]);
   if (bytes > 0) std::memcpy(kept.get(), host, bytes);
@@ -100,7 +111,7 @@ void copy(Stream& stream, const Place& to, const Place& from, std::size_t bytes)
     throw Error(code::kRange, "write() cannot copy between overlapping parts of one array.");
   }
   auto target = reach(stream, to), source = reach(stream, from);
-  Use uses[] = {{to.memory, Access::kWrite, to.offset}, {from.memory, Access::kRead, from.offset}};
+  Use uses[] = {to.use(Access::kOverwrite, bytes), from.use(Access::kRead, bytes)};
   if (target && source) {
     stream.enqueue({Copy{*target, *source, bytes}, uses});
   } else {
@@ -110,7 +121,7 @@ void copy(Stream& stream, const Place& to, const Place& from, std::size_t bytes)
 }
 
 void copy(Stream& stream, const Place& to, Pageable from, std::size_t bytes) {
-  Use uses[] = {{to.memory, Access::kWrite}};
+  Use uses[] = {to.use(Access::kOverwrite, bytes)};
   enqueueStaged(stream, to.memory->addressOn(stream.device) + to.offset, std::move(from), bytes, true, uses);
 }
 
@@ -120,7 +131,7 @@ void copy(Stream& stream, Pageable to, const Place& from, std::size_t bytes) {
 }
 
 void fill(Stream& stream, const Place& to, std::uint64_t pattern, unsigned elementBytes, std::size_t count) {
-  Use uses[] = {{to.memory, Access::kWrite, to.offset}};
+  Use uses[] = {to.use(Access::kOverwrite, count * elementBytes)};
   stream.enqueue({Fill{to.memory->addressOn(stream.device) + to.offset, pattern, elementBytes, count}, uses});
 }
 

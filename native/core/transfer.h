@@ -11,6 +11,8 @@ namespace pinring {
 struct Place {
   std::shared_ptr<Memory> memory;
   std::size_t offset;
+
+  Use use(Access access, std::size_t bytes) const { return {memory, access, offset, bytes}; }
 };
 
 // Ordinary host memory, which is not page-locked. Either it belongs to the thread `owner`, and is touched only while
@@ -32,6 +34,9 @@ void fill(Stream&, const Place& to, std::uint64_t pattern, unsigned elementBytes
 // These two wait for no other stream. Use them for new memory, or where the caller orders the streams itself.
 void enqueueUpload(Stream&, Address to, Pageable from, std::size_t bytes);
 void enqueueZero(Stream&, Address to, std::size_t bytes);
+
+// Copies to pageable memory after the stream's work so far, and blocks until that is done.
+void download(Device&, StreamHandle, std::uint8_t* to, Address from, std::size_t bytes);
 
 // Blocks until the device has done all that the driver has of this stream. Only its helper thread may call this.
 void drain(Stream&, StreamHandle);

@@ -24,6 +24,8 @@ using Work = std::function<Outcome()>;
 using Step = std::shared_ptr<const Work>;
 using Graph = std::vector<Step>;
 
+thread_local Graph* capturing = nullptr;
+
 Outcome doNothing() { return {}; }
 
 Graph& graphOf(GraphHandle handle) { return *reinterpret_cast<Graph*>(handle); }
@@ -250,6 +252,21 @@ class Device final : public Driver {
 
   void destroyGraph(GraphHandle graph) noexcept override { delete &graphOf(graph); }
 
+  // A replay saves nothing here, and would turn a library's error into a fault.
+  bool wantsCaptures() override { return false; }
+
+  // A library's only way onto a stream is runOnHost(), so that is all that it records.
+  Capture capture(StreamHandle, const std::function<void()>& queue) override {
+    enterStalling("A capture");
+    auto graph = std::make_unique<Graph>();
+    auto end = [](Graph**) { capturing = nullptr; };
+    std::unique_ptr<Graph*, decltype(end)> ending(&(capturing = graph.get()), end);
+    queue();
+    return {reinterpret_cast<GraphHandle>(graph.release()), std::vector<Allocation>(1)};
+  }
+
+  bool isAllocated(const Allocation&) override { return true; }
+
   void callLibrary(const std::function<void()>& call, bool stalls) override {
     if (stalls) {
       enterStalling("A library's first call");
@@ -263,14 +280,16 @@ class Device final : public Driver {
 
   void runOnHost(HostWork work, StreamHandle stream) override {
     enter();
-    enqueue(stream, {[this, work = std::move(work)]() -> Outcome {
-              try {
-                work(health_.halted());
-                return {};
-              } catch (...) {
-                return Fault{"CUDA_ERROR_LAUNCH_FAILED", currentError().what()};
-              }
-            }});
+    Work guardedWork = [this, work = std::move(work)]() -> Outcome {
+      try {
+        work(health_.halted());
+        return {};
+      } catch (...) {
+        return Fault{"CUDA_ERROR_LAUNCH_FAILED", currentError().what()};
+      }
+    };
+    if (capturing) return capturing->push_back(std::make_shared<Work>(std::move(guardedWork)));
+    enqueue(stream, {std::move(guardedWork)});
   }
 
   void flushOutput() override { refuseInHostFunction(); }  // kernels print unbuffered

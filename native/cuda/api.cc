@@ -82,6 +82,17 @@ void bindAll(const Library& library, Api& api) {
   library.bind(api.graphExecKernelNodeSetParams, "cuGraphExecKernelNodeSetParams_v2");
   library.bind(api.graphExecDestroy, "cuGraphExecDestroy");
   library.bind(api.graphLaunch, "cuGraphLaunch");
+  library.bind(api.graphUpload, "cuGraphUpload");
+  library.bind(api.streamBeginCapture, "cuStreamBeginCapture_v2");
+  library.bind(api.streamEndCapture, "cuStreamEndCapture");
+  library.bind(api.graphGetNodes, "cuGraphGetNodes");
+  library.bind(api.graphNodeGetType, "cuGraphNodeGetType");
+  library.bind(api.graphKernelNodeGetParams, "cuGraphKernelNodeGetParams_v2");
+  library.bind(api.graphMemcpyNodeGetParams, "cuGraphMemcpyNodeGetParams");
+  library.bind(api.graphMemcpyNodeSetParams, "cuGraphMemcpyNodeSetParams");
+  library.bind(api.graphMemsetNodeGetParams, "cuGraphMemsetNodeGetParams");
+  library.tryBind(api.funcGetParamInfo, "cuFuncGetParamInfo");
+  library.tryBind(api.kernelGetParamInfo, "cuKernelGetParamInfo");
 }
 
 const Api* load() {

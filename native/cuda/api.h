@@ -40,6 +40,7 @@ struct LoadedFunction {
 // CUDA's description of a launch. It is valid until the thread makes another, and points into the Launch's arguments.
 // They go one by one, since only the driver knows where a parameter that is aligned above 16 bytes belongs.
 struct KernelParameters {
+  KernelParameters() = default;
   explicit KernelParameters(const Launch&);
 
   NativeFunction function;
@@ -49,6 +50,26 @@ struct KernelParameters {
   void** extra = nullptr;
   void* kernel = nullptr;
   Context context = nullptr;
+};
+
+// CUDA_MEMCPY3D.
+struct CopyParameters {
+  enum MemoryType { kPageable = 0, kHost = 1, kDevice = 2, kUnified = 4 };
+  struct Side {
+    std::size_t x, y, z, level;
+    int memoryType;
+    Address host, device, array, reserved;
+    std::size_t pitch, height;
+  } from, to;
+  std::size_t widthBytes, height, depth;
+};
+static_assert(sizeof(CopyParameters) == 200);
+
+struct FillParameters {
+  Address to;
+  std::size_t pitch;
+  unsigned value, elementBytes;
+  std::size_t width, height;
 };
 
 struct Api {
@@ -108,6 +129,18 @@ struct Api {
   Result (*graphExecKernelNodeSetParams)(GraphExec, Node, const KernelParameters*);
   Result (*graphExecDestroy)(GraphExec);
   Result (*graphLaunch)(GraphExec, StreamHandle);
+  Result (*graphUpload)(GraphExec, StreamHandle);
+  Result (*streamBeginCapture)(StreamHandle, int mode);
+  Result (*streamEndCapture)(StreamHandle, Graph*);
+  Result (*graphGetNodes)(Graph, Node*, std::size_t*);
+  Result (*graphNodeGetType)(Node, int*);
+  Result (*graphKernelNodeGetParams)(Node, KernelParameters*);
+  Result (*graphMemcpyNodeGetParams)(Node, CopyParameters*);
+  Result (*graphMemcpyNodeSetParams)(Node, const CopyParameters*);
+  Result (*graphMemsetNodeGetParams)(Node, FillParameters*);
+  // These two are null before CUDA 12.4.
+  Result (*funcGetParamInfo)(void* function, std::size_t index, std::size_t* offset, std::size_t* bytes);
+  Result (*kernelGetParamInfo)(void* kernel, std::size_t index, std::size_t* offset, std::size_t* bytes);
 };
 
 // Null where the machine has no NVIDIA driver or no GPU. Any other trouble throws code::kUnavailable.

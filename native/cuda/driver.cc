@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "cuda/api.h"
+#include "cuda/capture.h"
 #include "cuda/current_context.h"
 #include "cuda/graph.h"
 #include "cuda/heap.h"
@@ -257,7 +258,17 @@ class CudaDriver final : public Driver {
   }
   void destroyGraph(GraphHandle graph) noexcept override {
     CurrentContext current(api_, context_);
-    graphs_->destroy(graph);
+    cuda::destroyGraph(api_, graph);
+  }
+
+  bool wantsCaptures() override { return true; }
+  Capture capture(StreamHandle stream, const std::function<void()>& queue) override {
+    auto current = bound();
+    return captureGraph(api_, stream, queue, [this](Result result, const char* call) { check(result, call); });
+  }
+  bool isAllocated(const Allocation& allocation) override {
+    auto current = bound();
+    return allocationIdAt(api_, allocation.address) == allocation.id;
   }
 
   void callLibrary(const std::function<void()>& call, bool) override {

@@ -75,13 +75,6 @@ MoveArguments toMove(const GraphWork& work) {
   return toMove(fill.to, 0, pattern, fill.count * fill.elementBytes);
 }
 
-// An executable graph names its nodes by those of the graph that it was made from, so both stay.
-struct Built {
-  Graph graph = nullptr;
-  GraphExec executable = nullptr;
-  std::vector<Node> nodes;
-};
-
 Built& builtOf(GraphHandle handle) { return *reinterpret_cast<Built*>(handle); }
 
 }  // namespace
@@ -109,7 +102,7 @@ Result Graphs::withParameters(const GraphWork& work, F&& use) const {
 }
 
 Result Graphs::create(GraphHandle& handle, const std::vector<GraphNode>& nodes) const {
-  auto* built = new Built{nullptr, nullptr, std::vector<Node>(nodes.size())};
+  auto* built = new Built{nullptr, nullptr, std::vector<Node>(nodes.size()), {}};
   handle = reinterpret_cast<GraphHandle>(built);
   Result result = api_.graphCreate(&built->graph, 0);
   std::vector<Node> lastOfBranch;
@@ -122,7 +115,7 @@ Result Graphs::create(GraphHandle& handle, const std::vector<GraphNode>& nodes) 
     last = built->nodes[i];
   }
   if (result == 0) result = api_.graphInstantiate(&built->executable, built->graph, 0);
-  if (result != 0) destroy(handle);
+  if (result != 0) destroyGraph(api_, handle);
   return result;
 }
 
@@ -136,10 +129,11 @@ Result Graphs::launch(GraphHandle handle, StreamHandle stream) const {
   return api_.graphLaunch(builtOf(handle).executable, stream);
 }
 
-void Graphs::destroy(GraphHandle handle) const {
+void destroyGraph(const Api& api, GraphHandle handle) {
   std::unique_ptr<Built> built(&builtOf(handle));
-  if (built->executable) api_.graphExecDestroy(built->executable);
-  if (built->graph) api_.graphDestroy(built->graph);
+  if (built->executable) api.graphExecDestroy(built->executable);
+  if (built->graph) api.graphDestroy(built->graph);
+  for (Address table : built->tables) api.memFree(table);
 }
 
 }  // namespace pinring::cuda

@@ -8,6 +8,17 @@
 
 namespace pinring::cuda {
 
+// What a GraphHandle points to. An executable graph names its nodes by those of the graph that it was made from, so
+// both stay.
+struct Built {
+  Graph graph = nullptr;
+  GraphExec executable = nullptr;
+  std::vector<Node> nodes;
+  std::vector<Address> tables;  // device memory that the graph owns
+};
+
+void destroyGraph(const Api&, GraphHandle);
+
 // Every node is a kernel. A small copy or fill runs as one of ours, which reads and writes page-locked host memory in
 // place. That spares the hand-overs to the copy engines and back, and lets any node's addresses be changed cheaply.
 class Graphs {
@@ -21,7 +32,6 @@ class Graphs {
   Result create(GraphHandle&, const std::vector<GraphNode>&) const;
   Result update(GraphHandle, std::size_t index, const GraphWork&) const;
   Result launch(GraphHandle, StreamHandle) const;
-  void destroy(GraphHandle) const;
 
  private:
   template <class F>

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <numeric>
 #include <set>
+#include <utility>
 
 namespace pinring::inspect {
 namespace {
@@ -46,6 +47,12 @@ void count(const std::string& method, const void* polled) {
   if (!chosen || ledger.callsToFailure == 0 || --ledger.callsToFailure > 0) return;
   ledger.totals.failed = method;
   throw refusal(method);
+}
+
+// For a test of the check that a new graph gets.
+bool takeOmission() {
+  std::lock_guard lock(ledger.mutex);
+  return ledger.methodToFail == "launchGraph does nothing" && std::exchange(ledger.callsToFailure, 0) > 0;
 }
 
 void add(std::multimap<Address, std::size_t>& live, Address at, std::size_t bytes) {
@@ -163,6 +170,7 @@ class Inspector final : public Driver {
     pass(__func__).updateGraph(graphOf(graph).inner, graphOf(graph).places[node], work);
   }
   void launchGraph(GraphHandle graph, StreamHandle stream) override {
+    if (takeOmission()) return;
     pass(__func__).launchGraph(graphOf(graph).inner, stream);
   }
   void destroyGraph(GraphHandle handle) noexcept override {
@@ -171,6 +179,17 @@ class Inspector final : public Driver {
     std::lock_guard lock(ledger.mutex);
     ledger.totals.graphNodes -= graph->places.size();
   }
+
+  // So that the logic around captures can be tested on the CPU device.
+  bool wantsCaptures() override { return true; }
+  Capture capture(StreamHandle stream, const std::function<void()>& queue) override {
+    Capture made = pass(__func__).capture(stream, queue);
+    made.graph = reinterpret_cast<GraphHandle>(new Graph{made.graph, {0}});
+    std::lock_guard lock(ledger.mutex);
+    ledger.totals.graphNodes++;
+    return made;
+  }
+  bool isAllocated(const Allocation& allocation) override { return pass(__func__).isAllocated(allocation); }
 
   void callLibrary(const std::function<void()>& call, bool stalls) override {
     pass(__func__).callLibrary(call, stalls);

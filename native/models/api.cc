@@ -41,6 +41,10 @@ Api bindAll(void* const* table) {
   bind(api.outputs.typeInfo, 34);
   bind(api.inputs.name, 36);
   bind(api.outputs.name, 37);
+  bind(api.optionalInputs.count, 32);
+  bind(api.optionalInputs.typeInfo, 35);
+  bind(api.optionalInputs.name, 38);
+  bind(api.terminate, 46);
   bind(api.createRunOptions, 39);
   bind(api.setRunLogLevel, 41);
   bind(api.createTensor, 49);
@@ -120,10 +124,10 @@ void Api::check(Status status, const char* code) const {
   message.erase(message.find_last_not_of(" \n") + 1);
   // Newer providers open cuDNN only when an operator needs it.
   if (message.find("cuDNN is ") != std::string::npos) {
-    throw Error(code::kUnavailable, message + "\nThis model needs libcudnn.so.9. Run `pip install nvidia-cudnn-cu13` " +
-                                        "(nvidia-cudnn-cu12 if ONNX Runtime was built for CUDA 12).");
+    throw Error(code::kUnavailable, message + "\nThis model needs cuDNN. Run `npx pinring install models`.");
   }
-  bool isFull = message.find("Failed to allocate memory") != std::string::npos;
+  auto says = [&](const char* text) { return message.find(text) != std::string::npos; };
+  bool isFull = says("Failed to allocate memory") || says("out of memory") || says("_ALLOC_FAILED");
   throw Error(isFull ? code::kOutOfMemory : code, message);
 }
 

@@ -27,7 +27,7 @@ struct Api {
     Status (*count)(Handle session, std::size_t*);
     Status (*typeInfo)(Handle session, std::size_t, Handle*);
     Status (*name)(Handle session, std::size_t, Handle allocator, char**);
-    Status (*memoryInfos)(Handle session, Handle*, std::size_t);
+    Status (*memoryInfos)(Handle session, Handle*, std::size_t) = nullptr;
   };
 
   // The library at `path`, which is opened once. Blocks.
@@ -67,7 +67,7 @@ struct Api {
   Status (*createSession)(Handle environment, Text path, Handle options, Handle*);
   Status (*createSessionFromBytes)(Handle environment, const void*, std::size_t, Handle options, Handle*);
 
-  Side inputs, outputs;
+  Side inputs, optionalInputs, outputs;
   Status (*asTensorInfo)(Handle typeInfo, Handle*);
   Status (*elementType)(Handle tensorInfo, int*);
   Status (*rank)(Handle tensorInfo, std::size_t*);
@@ -79,6 +79,7 @@ struct Api {
 
   Status (*createRunOptions)(Handle*);
   Status (*setRunLogLevel)(Handle runOptions, int);
+  Status (*terminate)(Handle runOptions);
   Status (*addRunSetting)(Handle runOptions, Text key, Text value);
   Status (*createTensor)(Handle memoryInfo, void*, std::size_t bytes, const std::int64_t*, std::size_t, int, Handle*);
   Status (*tensorInfo)(Handle value, Handle*);

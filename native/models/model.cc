@@ -1,103 +1,89 @@
 #include "models/model.h"
 
 #include <algorithm>
-#include <cstring>
-#include <future>
+#include <fstream>
 
 #include "core/exit.h"
+#include "core/transfer.h"
 
 namespace pinring::onnx {
 namespace {
 
-// Shapes past the first limit run without a graph. At the second, the model forgets them all and starts again.
-constexpr std::size_t kMaxGraphs = 128, kMaxShapes = 1024;
+// Shapes past the first limit run without a graph. At the second, the model forgets those that have none.
+constexpr std::size_t kMaxGraphs = 512, kMaxShapes = 4096;
 // Another library's device-wide wait can break a capture, so one failure proves nothing.
 constexpr unsigned kMaxFailedCaptures = 3;
+// A model's sessions may take a quarter of the device, if each needs this much beside its weights.
+constexpr std::size_t kMaxSessions = 16, kSessionBytes = 256 << 20;
+// Compiling convolutions takes seconds, so by default only a shape that keeps coming is worth it.
+constexpr std::uint64_t kRunsToFuse = 16;
+// Fused convolutions round once where the others round twice, and that adds up over a deep network.
+constexpr double kFusionTolerance = 0.02;
 
-// Streams are never destroyed, so those of disposed models serve the next.
-struct SpareStreams {
-  std::mutex mutex;
-  std::multimap<Device*, StreamHandle> byDevice;
-}& spare = *new SpareStreams;
-
-StreamHandle takeStream(Device& device) {
-  std::lock_guard lock(spare.mutex);
-  auto node = spare.byDevice.extract(&device);
-  return node ? node.mapped() : device.driver().createStream(Priority::kNormal, false);
+// Empty if it cannot be read, or is past protobuf's limit. ONNX Runtime then says why.
+std::string contentsOf(const std::string& path) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  std::streamoff size = file.tellg();
+  std::string bytes(size > 0 && size < INT32_MAX ? size : 0, '\0');
+  file.seekg(0).read(bytes.data(), bytes.size());
+  return bytes;
 }
 
-// Held while ONNX Runtime loads kernels, waits for the whole device or is captured, which must not overlap.
-struct Exclusive {
-  explicit Exclusive(Device& device) : loading(device.loading), shut(device.gate) {}
-  std::lock_guard<std::mutex> loading;
-  DriverLockGate::Shut shut;
-};
+std::string whyNotReplayed(const Traits& traits, const Description& description) {
+  if (!traits.isOnnx) return "pinring cannot read its format";
+  if (!traits.varyingOperator.empty()) return "it has the operator " + traits.varyingOperator;
+  if (traits.hasSubgraphs) return "it has branches or loops";
+  return description.staysOnDevice ? "" : "its nodes pass values between the host and the GPU";
+}
 
-std::vector<Tensor> paddedInputs(const Run& run) {
-  std::vector<Tensor> inputs = run.inputs;
-  if (run.rows == run.paddedRows) return inputs;
-  for (Tensor& input : inputs) {
-    input.shape.at(0) = run.paddedRows;
-    input.bytes = input.bytes / run.rows * run.paddedRows;
+// A run that is dropped before it happens, as when its stream cannot be created, still gets its verdict.
+struct QueuedRun : Run {
+  explicit QueuedRun(Run run) : Run(std::move(run)) {}
+  QueuedRun(const QueuedRun&) = delete;
+  ~QueuedRun() {
+    if (verdict->isPending()) verdict->fail({code::kClosed, "The model's stream failed before the run began."});
+    if (done) done();
   }
-  return inputs;
-}
-
-bool fitsIn(const Tensor& tensor, const Tensor& other) {
-  return std::equal(tensor.shape.begin(), tensor.shape.end(), other.shape.begin(), other.shape.end(),
-                    std::less_equal());
-}
+};
 
 }  // namespace
 
-std::shared_ptr<Model> Model::load(Device& device, const Source& source, bool useGraphs) {
+std::shared_ptr<Model> Model::load(Device& device, Source source, bool useGraphs) {
   auto reservation = device.parking.reserve("Loading a model");
   std::shared_ptr<Model> model(new Model(device), [](Model* it) {
-    whenUnparked({&it->device}, [it] {
-      it->close();
+    it->device.pendingFrees++;
+    whenUnparked({&it->device}, [it, &on = it->device] {
+      if (it->last_) on.returnEvent(it->last_, false);
       delete it;
+      on.pendingFrees--;
     });
   });
-  std::optional<Exclusive> exclusive;
-  if (device.family == Family::kCuda) exclusive.emplace(device);
-  device.driver().callLibrary([&] { model->open(source, useGraphs); }, true);
-  hookExit();
+  std::optional<DriverLockGate::Shut> shut;
+  if (device.family == Family::kCuda) shut.emplace(device.gate);
+  model->open(std::move(source), useGraphs);
   return model;
 }
 
-void Model::open(const Source& source, bool useGraphs) {
+void Model::open(Source source, bool useGraphs) {
+  if (!source.path.empty()) source.bytes = contentsOf(source.path);
+  traits_ = scan(source.bytes);
+  fileBytes_ = source.bytes.size();
   last_ = device.takeEvent(false);
-  if (device.family == Family::kCuda) own_ = takeStream(device);
-  session_ = std::make_unique<Session>(source, device.ordinal, own_);
-  buffers_.resize(session_->inputs.size());
-  const std::string& varying = session_->varyingOperator;
-  stats_.whyNoGraphs = !useGraphs           ? "graphs is false"
-                       : !own_              ? "it runs on the CPU device"
-                       : !varying.empty()   ? "it has the operator " + varying
-                       : session_->usesHost ? "its nodes pass values between the host and the GPU"
-                                            : "";
-}
+  session_ = std::make_shared<Session>(device, source, traits_);
+  description_ = session_->description;
+  buffers_.resize(description_.inputs.size());
+  stats_.whyNoGraphs = !useGraphs                         ? "graphs is false"
+                       : !device.driver().wantsCaptures() ? "it runs on the CPU device"
+                                                          : whyNotReplayed(traits_, description_);
+  if (!stats_.whyNoGraphs.empty() || !traits_.keepsPlans || traits_.hasExternalWeights) return;
 
-void Model::close() noexcept {
-  std::lock_guard one(device.loading);
-  try {
-    auto release = [this] {
-      if (last_) awaitLastRun();
-      shapes_.clear();
-      session_.reset();
-      for (const Buffer& buffer : buffers_) {
-        if (buffer.address) device.driver().free(buffer.address, device.service());
-      }
-    };
-    device.driver().callLibrary(release, true);
-    if (last_) device.returnEvent(last_, false);
-    std::lock_guard lock(spare.mutex);
-    if (own_) spare.byDevice.emplace(&device, own_);
-  } catch (const Error&) {
-    // After a fault, or at exit, ONNX Runtime's destructors could throw. So what is left is leaked.
-    new auto(std::move(shapes_));
-    session_.release();
-  }
+  // Further sessions come from the bytes, since the file may have been replaced by then.
+  maxSessions_ = std::clamp<std::size_t>(device.info.memoryBytes / 4 / (fileBytes_ + kSessionBytes), 1, kMaxSessions);
+  auto asked = source.cuda.find("fuse_conv_bias");
+  if (traits_.hasConvolutions && asked == source.cuda.end() && traits_.hasHalfWeights) fuseAt_ = kRunsToFuse;
+  if (traits_.hasConvolutions && asked != source.cuda.end() && asked->second != "0") fuseAt_ = 0;
+  source.path.clear();
+  source_ = std::make_shared<Source>(std::move(source));
 }
 
 Model::Stats Model::stats() {
@@ -105,79 +91,71 @@ Model::Stats Model::stats() {
   return stats_;
 }
 
-// A shape is captured when it comes for the second time.
 Model::Step Model::stepFor(const Key& key) {
   std::lock_guard lock(mutex_);
   auto found = shapes_.find(key);
   if (found == shapes_.end()) return Step::kFirst;
-  if (found->second.graph) return Step::kReplay;
-  return stats_.whyNoGraphs.empty() && stats_.graphs < kMaxGraphs ? Step::kCapture : Step::kPlain;
+  const Shape& shape = found->second;
+  if (shape.replay) return shape.runs >= fuseAt_ && !shape.wasFusionTried && !isFusing_ ? Step::kFuse : Step::kReplay;
+  // One session stays for plain runs, unless there can be only one.
+  bool hasRoom = stats_.graphs < kMaxGraphs && (maxSessions_ == 1 || lentSessions_ + 1 < maxSessions_);
+  return hasRoom && stats_.whyNoGraphs.empty() && shape.runs + 1 >= shape.captureAt ? Step::kCapture : Step::kPlain;
 }
 
-void Model::enqueue(Stream& stream, Run run, Uses uses) {
-  Key key{static_cast<std::int64_t>(run.outputs.size())};
-  key.insert(key.end(), run.outputs.begin(), run.outputs.end());
-  for (const Tensor& input : paddedInputs(run)) {
-    key.push_back(input.shape.size());
+void Model::enqueue(Stream& stream, Run given, Uses uses) {
+  Key key{static_cast<std::int64_t>(given.outputs.size())};
+  key.insert(key.end(), given.outputs.begin(), given.outputs.end());
+  for (const Tensor& input : given.inputs) {
+    key.insert(key.end(), {static_cast<std::int64_t>(input.port), static_cast<std::int64_t>(input.shape.size())});
     key.insert(key.end(), input.shape.begin(), input.shape.end());
   }
   Step step = stepFor(key);
-  bool stalls = step == Step::kFirst || step == Step::kCapture;
-  auto reservation = stalls ? device.parking.reserve("A model's first or second run of a shape") : nullptr;
-  auto entries = static_cast<unsigned>(std::min<std::size_t>(8 + 2 * run.inputs.size() + run.outputs.size(), 256));
-  auto when = step == Step::kReplay && !run.done ? Command::When::kAnyTime : Command::When::kOnHelper;
+  auto reservation = step == Step::kFirst     ? device.parking.reserve("A model's first run of a shape")
+                     : step == Step::kCapture ? device.parking.tryReserve()
+                                              : nullptr;
+  auto entries = static_cast<unsigned>(std::min<std::size_t>(8 + 4 * given.inputs.size() + given.outputs.size(), 256));
+  auto when = step == Step::kReplay && !given.done ? Command::When::kAnyTime : Command::When::kOnHelper;
 
-  auto work = [self = shared_from_this(), run = std::move(run), key, reservation](StreamHandle on, bool mayBlock) {
+  auto run = std::make_shared<QueuedRun>(std::move(given));
+  auto work = [self = shared_from_this(), run, key = std::move(key), reservation](StreamHandle on, bool mayBlock) {
     std::unique_lock turn(self->turn_, std::defer_lock);
     if (mayBlock) turn.lock();
     if (!turn && !turn.try_lock()) return false;
-    if (!run.done) return self->execute(run, key, on, mayBlock, reservation != nullptr);
-    try {
-      self->execute(run, key, on, mayBlock, reservation != nullptr);
-      run.done(nullptr);
-    } catch (...) {
-      Error error = currentError();
-      run.done(&error);
-    }
+    if (!self->execute(*run, key, on, mayBlock)) return false;
+    if (auto done = std::exchange(run->done, nullptr)) done();
     return true;
   };
-  stream.enqueue({External{entries, std::move(work)}, uses, when});
+  VerdictPtr verdict = run->verdict;
+  stream.enqueue({External{entries, std::move(work)}, uses, when, verdict});
 }
 
-bool Model::execute(const Run& run, const Key& key, StreamHandle stream, bool mayBlock, bool mayStall) {
+// Only a failure of the stream itself is thrown. Any other is the run's verdict.
+bool Model::execute(const Run& run, const Key& key, StreamHandle stream, bool mayBlock) {
   Step step = stepFor(key);
   if (step != Step::kReplay && !mayBlock) return false;
-  if (step == Step::kCapture && !mayStall) step = Step::kPlain;
-  bool stalls = own_ && (step == Step::kFirst || step == Step::kCapture);
-  std::optional<Exclusive> exclusive;
-  if (stalls) exclusive.emplace(device);
-
   Driver& driver = device.driver();
-  auto queue = [&] {
-    std::vector<Tensor> inputs = paddedInputs(run);
-    driver.wait(last_, stream);
-    if (step == Step::kFirst) prepare(inputs, stream);
-    copyIn(run, inputs, stream);
-    if (step == Step::kReplay) shapes_.at(key).graph->launch(stream);
-    auto outputs = step == Step::kReplay ? shapes_.at(key).outputs : runPlainly(run, inputs, stream);
-    {
-      std::lock_guard lock(mutex_);
-      stats_.runs++;
-      stats_.replayed += step == Step::kReplay;
-      if (step == Step::kFirst) shapes_[key].inputs = inputs;
-    }
-    copyOut(run, std::move(outputs), stream);
-    if (step == Step::kCapture) capture(shapes_.at(key), run, inputs);
-  };
   try {
-    driver.callLibrary(queue, stalls && mayStall);
+    driver.wait(last_, stream);
+    run.verdict->unlessCancelled([] {});
+    if (step == Step::kReplay || step == Step::kFuse) {
+      replay(run, key, stream);
+    } else {
+      runPlainly(run, key, stream, step);
+    }
+    if (step == Step::kFuse) beginFusion(run, key, stream);
   } catch (...) {
+    run.verdict->fail(currentError());
+    for (const Tensor& target : run.verdict->failure() ? run.targets : Tensors()) {
+      if (target.bytes > 0) driver.fill({target.address, 0, 1, target.bytes}, stream);
+    }
+  }
+  try {
     driver.record(last_, stream);
+  } catch (const Error&) {
+    // The next run could not wait for this one.
+    awaitIdle(device, stream);
     throw;
   }
-  driver.record(last_, stream);
-  // Libraries that load late add exit handlers, which must run after ours.
-  if (step == Step::kFirst && shapes_.size() == 1) hookExit();
   return true;
 }
 
@@ -185,104 +163,240 @@ void Model::awaitLastRun() {
   for (Backoff backoff; !device.driver().isDone(last_);) backoff.pause();
 }
 
-// For a shape larger than all before it, our buffers move, and so may some that ONNX Runtime keeps between runs, such
-// as Gemm's row of ones. Earlier graphs would go on using the old ones.
-void Model::prepare(const std::vector<Tensor>& inputs, StreamHandle stream) {
-  bool isFull = shapes_.size() >= kMaxShapes;
-  auto covers = [&](const auto& entry) {
-    return std::equal(inputs.begin(), inputs.end(), entry.second.inputs.begin(), fitsIn);
-  };
-  if (!isFull && std::any_of(shapes_.begin(), shapes_.end(), covers)) return;
-
-  if (stats_.graphs > 0) awaitLastRun();
-  std::vector<std::unique_ptr<CapturedRun>> stale;
+void Model::replay(const Run& run, const Key& key, StreamHandle stream) {
+  Shape& shape = shapes_.at(key);
+  copyIn(run, shape.replay->inputs, stream);
+  shape.replay->launch(stream);
   {
     std::lock_guard lock(mutex_);
-    for (auto& [key, shape] : shapes_) stale.push_back(std::move(shape.graph));
-    stats_.graphs = 0;
-    if (isFull) shapes_.clear();
+    shape.runs++;
+    shape.usedAt = ++stats_.runs;
+    stats_.replayed++;
   }
-  for (const Tensor& input : inputs) {
-    Buffer& buffer = buffers_[input.port];
-    if (buffer.address && buffer.bytes >= input.bytes) continue;
-    // The heap keeps freed blocks by size, so growing in small steps would leave many behind.
-    std::size_t bytes = std::max({input.bytes, buffer.bytes * 2, std::size_t{256}});
-    Buffer old = std::exchange(buffer, {device.driver().allocate(bytes, stream), bytes});
-    if (old.address) device.driver().free(old.address, stream);
-  }
+  copyOut(run, shape.replay->outputs(), stream, false);
 }
 
-void Model::copyIn(const Run& run, std::vector<Tensor>& inputs, StreamHandle stream) {
-  for (std::size_t i = 0; i < inputs.size(); i++) {
-    const Tensor& given = run.inputs[i];
-    Address to = inputs[i].address = buffers_[given.port].address;
-    if (given.bytes > 0) device.driver().copy({to, given.address, given.bytes}, stream);
-    if (std::size_t rest = inputs[i].bytes - given.bytes) device.driver().fill({to + given.bytes, 0, 1, rest}, stream);
+// The run happens while the stream's helper waits, on both devices. So the model's error is never a device fault, and
+// ONNX Runtime may read inputs and reuse memory with no regard for any stream.
+void Model::runPlainly(const Run& run, const Key& key, StreamHandle stream, Step step) {
+  bool stalls = step == Step::kFirst || !session_;
+  auto reservation = stalls                   ? device.parking.reserve("A model's first run of a shape")
+                     : step == Step::kCapture ? device.parking.tryReserve()
+                                              : nullptr;
+  awaitLastRun();
+  Tensors inputs = placeInputs(run, buffers_, stream);
+  copyIn(run, inputs, stream);
+  if (!awaitIdle(device, stream)) throw Error(code::kClosed, "The device has stopped.");
+  std::optional<DriverLockGate::Shut> shut;
+  if (reservation && device.family == Family::kCuda) shut.emplace(device.gate);
+  Tensors outputs = runOnSession(run, inputs);
+  // Libraries that load late add exit handlers, which must run after ours.
+  if (stats_.runs == 0) hookExit();
+
+  std::unique_lock lock(mutex_);
+  if (step == Step::kFirst && shapes_.size() >= kMaxShapes) {
+    for (auto it = shapes_.begin(); it != shapes_.end();) it = it->second.replay ? std::next(it) : shapes_.erase(it);
   }
+  Shape& shape = shapes_[key];
+  shape.runs++;
+  shape.usedAt = ++stats_.runs;
+  lock.unlock();
+  copyOut(run, outputs, stream, device.family == Family::kCpu);
+  if (step != Step::kCapture || !reservation) return;
+  awaitIdle(device, stream);
+  capture(shape, run, std::move(inputs), std::move(outputs));
 }
 
-// On the CPU device the run happens here, on the stream's helper, so that a model's error is not a device fault.
-std::vector<Tensor> Model::runPlainly(const Run& run, const std::vector<Tensor>& inputs, StreamHandle stream) {
-  Driver& driver = device.driver();
-  driver.record(last_, stream);
-  // The host reads inputs, and reuses its buffers, with no regard for any stream.
-  if (!own_ || session_->usesHost) awaitLastRun();
-  if (!own_) return session_->run(inputs, run.outputs);
-
-  auto rejoin = [&] {
-    driver.record(last_, own_);
-    driver.wait(last_, stream);
-  };
-  driver.wait(last_, own_);
+Tensors Model::runOnSession(const Run& run, const Tensors& inputs) {
+  auto check = [](Model* self) { self->dropBrokenGraphs(); };
+  std::unique_ptr<Model, decltype(check)> evenIfItFails(this, check);
   try {
-    auto outputs = session_->run(inputs, run.outputs);
-    rejoin();
-    return outputs;
-  } catch (...) {
-    rejoin();
-    throw;
+    if (!session_) takeSession();
+    return session_->run(inputs, run.outputs, *run.verdict);
+  } catch (const Error& error) {
+    if (!error.is(code::kOutOfMemory) || lentSessions_ == 0) throw;
+  }
+  // Several sessions were only for speed, and there is no room for them.
+  std::unique_lock lock(mutex_);
+  maxSessions_ = 1;
+  lock.unlock();
+  if (!session_) takeSession();
+  for (auto& [key, shape] : shapes_) dropGraph(shape);
+  return session_->run(inputs, run.outputs, *run.verdict);
+}
+
+// Opens another session, or else takes back that of the graph that has been idle for longest.
+void Model::takeSession() {
+  if (lentSessions_ < maxSessions_) {
+    session_ = std::make_shared<Session>(device, *source_, traits_);
+    return;
+  }
+  Shape* oldest = nullptr;
+  for (auto& [key, shape] : shapes_) {
+    bool isUsable = shape.hasOwnSession && !shape.replay->session->isFused;
+    if (isUsable && (!oldest || shape.usedAt < oldest->usedAt)) oldest = &shape;
+  }
+  if (oldest) {
+    session_ = oldest->replay->session;
+    dropGraph(*oldest);
+  } else {
+    for (auto& [key, shape] : shapes_) dropGraph(shape);
+    session_ = std::make_shared<Session>(device, *source_, traits_);
   }
 }
 
-void Model::copyOut(const Run& run, std::vector<Tensor> outputs, StreamHandle stream) {
+// A buffer that is outgrown stays with the graphs that use it.
+Tensors Model::placeInputs(const Run& run, Buffers& buffers, StreamHandle stream) {
+  Tensors inputs = run.inputs;
+  for (Tensor& input : inputs) {
+    input.bytes = bytesOf(description_.inputs[input.port].type, input.shape);
+    auto& buffer = buffers[input.port];
+    if (!buffer || buffer->bytes < input.bytes) {
+      buffer = std::make_shared<Buffer>(device, std::max(input.bytes, buffer ? 2 * buffer->bytes : 0), stream);
+    }
+    input.address = buffer->address;
+  }
+  return inputs;
+}
+
+// Rows of zeros could fail a valid run, as divisors do. The run's own rows cannot.
+void Model::copyIn(const Run& run, const Tensors& inputs, StreamHandle stream) {
+  for (std::size_t i = 0; i < inputs.size(); i++) {
+    const Tensor &from = run.inputs[i], &to = inputs[i];
+    if (from.bytes == 0) continue;
+    device.driver().copy({to.address, from.address, from.bytes}, stream);
+    for (std::size_t done = from.bytes; done < to.bytes; done *= 2) {
+      device.driver().copy({to.address + done, to.address, std::min(done, to.bytes - done)}, stream);
+    }
+  }
+}
+
+void Model::copyOut(const Run& run, Tensors outputs, StreamHandle stream, bool isOnHost) {
+  std::vector<Verdict::Written> written;
   for (std::size_t i = 0; i < outputs.size(); i++) {
     Tensor& output = outputs[i];
     if (run.rows != run.paddedRows) {
       if (output.shape.empty() || output.shape[0] != run.paddedRows) {
-        throw Error(code::kRange, "The output '" + session_->outputs[output.port].name +
+        throw Error(code::kRange, "The output '" + description_.outputs[output.port].name +
                                       "' does not have a row for each row of the inputs. Leave out batchSizes.");
       }
       output.shape[0] = run.rows;
       output.bytes = output.bytes / run.paddedRows * run.rows;
     }
     Address to = run.place(i, output);
-    if (output.bytes == 0) continue;
-    if (own_) {
+    written.push_back({to, output.bytes, output.shape.empty() ? 1 : static_cast<std::size_t>(output.shape[0])});
+    if (isOnHost) {
+      copyOnHost(to, output);
+    } else if (output.bytes > 0) {
       device.driver().copy({to, output.address, output.bytes}, stream);
-    } else {
-      std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<void*>(output.address), output.bytes);
     }
   }
+  run.verdict->pass(std::move(written));
 }
 
 // It comes right after a plain run of the same shape, so ONNX Runtime has its plans and its memory already.
-void Model::capture(Shape& shape, const Run& run, const std::vector<Tensor>& inputs) {
-  std::unique_ptr<CapturedRun> graph;
-  auto record = [&] {
-    graph = std::make_unique<CapturedRun>(own_, [&] { shape.outputs = session_->run(inputs, run.outputs); });
-  };
-  std::string refusal;
+void Model::capture(Shape& shape, const Run& run, Tensors inputs, Tensors outputs) {
   try {
-    // A failed capture can leave an error with CUDA's runtime, which the thread's next run would take for its own.
-    std::async(std::launch::async, [&] { device.driver().callLibrary(record, true); }).get();
+    auto made = std::make_shared<Replay>(session_, std::move(inputs), buffers_, run.outputs, std::move(outputs));
+    bool needsOwnSession = traits_.keepsPlans || !made->knowsItsAllocations();
+    if (needsOwnSession && session_.use_count() > 2) throw Error(code::kUnsupported, "the driver hides its arguments");
     failedCaptures_ = 0;
-  } catch (const std::exception& error) {
-    if (++failedCaptures_ >= kMaxFailedCaptures) refusal = std::string("its capture failed: ") + error.what();
+    if (needsOwnSession) session_.reset();
+    std::lock_guard lock(mutex_);
+    shape.replay = std::move(made);
+    shape.hasOwnSession = needsOwnSession;
+    lentSessions_ += needsOwnSession;
+    stats_.graphs++;
+  } catch (const Error& error) {
+    if (error.is(kCaptureLater)) return;
+    std::lock_guard lock(mutex_);
+    shape.captureAt = shape.runs + (std::uint64_t{1} << std::min<std::uint64_t>(shape.setbacks++, 20));
+    if (++failedCaptures_ >= kMaxFailedCaptures)
+      stats_.whyNoGraphs = std::string("its capture failed: ") + error.what();
+  }
+}
+
+// No work of the model's may be under way.
+void Model::dropGraph(Shape& shape) {
+  if (!shape.replay) return;
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Replay> dropped = std::move(shape.replay);
+  stats_.graphs--;
+  stats_.fused -= dropped->session->isFused;
+  lentSessions_ -= std::exchange(shape.hasOwnSession, false);
+  shape.captureAt = shape.runs + (std::uint64_t{1} << std::min<std::uint64_t>(shape.setbacks++, 20));
+  lock.unlock();
+  discard(std::move(dropped));
+}
+
+void Model::dropBrokenGraphs() {
+  std::map<std::uint64_t, bool> known;
+  for (auto it = shapes_.begin(); it != shapes_.end() && stats_.graphs > lentSessions_; ++it) {
+    Shape& shape = it->second;
+    if (shape.replay && !shape.hasOwnSession && !shape.replay->isIntact(known)) dropGraph(shape);
+  }
+}
+
+// For what stalls as it is freed.
+void Model::discard(std::shared_ptr<void> stalling) {
+  if (auto reservation = device.parking.tryReserve()) return stalling.reset();
+  whenUnparked({&device}, [kept = std::make_shared<std::shared_ptr<void>>(std::move(stalling))] { kept->reset(); });
+}
+
+// Compiles the shape's convolutions in a new session, on another thread, while its graph goes on serving. The new graph
+// takes over only if it gives this run's outputs for this run's inputs.
+void Model::beginFusion(const Run& run, const Key& key, StreamHandle stream) {
+  Shape& shape = shapes_.at(key);
+  std::unique_lock lock(mutex_);
+  shape.wasFusionTried = true;
+  lock.unlock();
+  auto reservation = device.parking.tryReserve();
+  if (!reservation) return;
+  auto expected = shape.replay->readOutputs(stream);
+  Buffers buffers(buffers_.size());
+  Tensors inputs = placeInputs(run, buffers, stream);
+  for (std::size_t i = 0; i < inputs.size(); i++) {
+    device.driver().copy({inputs[i].address, shape.replay->inputs[i].address, inputs[i].bytes}, stream);
+  }
+  awaitIdle(device, stream);
+  auto compile = [model = weak_from_this(), &on = device, source = source_, traits = traits_, key, inputs, buffers,
+                  wanted = run.outputs, expected = std::move(expected), reservation] {
+    std::shared_ptr<Replay> fused;
+    try {
+      auto session = std::make_shared<Session>(on, *source, traits, true);
+      Verdict unused;
+      for (int tries = 0; !fused && tries < 100 && !model.expired() && !isStopping(); tries++) {
+        Tensors outputs = session->run(inputs, wanted, unused);
+        try {
+          fused = std::make_shared<Replay>(session, inputs, buffers, wanted, outputs);
+        } catch (const Error& error) {
+          if (!error.is(kCaptureLater)) throw;
+        }
+      }
+      if (fused && !agree(expected, fused->readOutputs(session->stream()), kFusionTolerance)) fused.reset();
+    } catch (...) {
+      fused.reset();  // the unfused graph stays
+    }
+    hookExit();
+    if (auto self = model.lock()) self->finishFusion(key, std::move(fused));
+  };
+  isFusing_ = true;
+  spawn("pinring fuse", std::move(compile));
+}
+
+void Model::finishFusion(const Key& key, std::shared_ptr<Replay> fused) {
+  std::unique_lock turn(turn_);
+  isFusing_ = false;
+  auto found = shapes_.find(key);
+  if (!fused || found == shapes_.end() || !found->second.replay) return;
+  try {
+    awaitLastRun();
+  } catch (const Error&) {
+    return;
   }
   std::lock_guard lock(mutex_);
-  stats_.graphs += graph != nullptr;
-  stats_.whyNoGraphs = refusal;
-  shape.graph = std::move(graph);
+  found->second.replay.swap(fused);  // the old one is freed with the parameter, after the locks
+  stats_.fused++;
 }
 
 }  // namespace pinring::onnx

@@ -8,11 +8,38 @@ namespace {
 
 using Bytes = std::string_view;
 
-// A graph would repeat one draw of the first six. The others ask the device how large their result is.
-constexpr Bytes kVarying[] = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli",
-                              "Multinomial",  "NonZero",          "Compress",      "NonMaxSuppression", "Unique",
-                              "Loop",         "BeamSearch",       "GreedySearch",  "Sampling"};
+// A graph would repeat one draw of the first eight. The others ask the device how large their result is. Neither would
+// pass a new graph's check, but random numbers can agree by chance.
+constexpr Bytes kVarying[] = {"RandomNormal", "RandomNormalLike", "RandomUniform",     "RandomUniformLike",
+                              "Bernoulli",    "Multinomial",      "BiasDropout",       "BitmaskDropout",
+                              "NonZero",      "Compress",         "NonMaxSuppression", "Unique"};
+// Of ONNX's own operators, up to the set below, these are the ones that go through cuDNN's or cuFFT's plans.
+constexpr Bytes kWithPlans[] = {"Conv", "ConvTranspose", "DFT", "STFT"};
+constexpr std::uint64_t kNewestKnownSet = 26;
+// Operators from other domains count as keeping plans, except for these of ONNX Runtime's.
+constexpr Bytes kWithoutPlans[] = {"Attention",
+                                   "BiasGelu",
+                                   "EmbedLayerNormalization",
+                                   "FastGelu",
+                                   "FusedMatMul",
+                                   "Gelu",
+                                   "GroupQueryAttention",
+                                   "MatMulNBits",
+                                   "MultiHeadAttention",
+                                   "PackedAttention",
+                                   "PackedMultiHeadAttention",
+                                   "QuickGelu",
+                                   "RotaryEmbedding",
+                                   "SkipLayerNormalization",
+                                   "SkipSimplifiedLayerNormalization"};
 constexpr int kMaxDepth = 64;
+
+template <class List>
+bool isAmong(const List& list, Bytes name) {
+  return std::find(std::begin(list), std::end(list), name) != std::end(list);
+}
+
+bool isOnnxDomain(Bytes domain) { return domain.empty() || domain == "ai.onnx"; }
 
 std::uint64_t takeNumber(Bytes& from) {
   std::uint64_t number = 0;
@@ -40,11 +67,7 @@ void forEachField(Bytes message, Visit visit) {
 }
 
 // The field numbers are those of onnx.proto.
-struct Scanner {
-  std::string varyingOperator;
-  bool hasConvolutions = false, hasHalfWeights = false;
-  std::set<std::string> dimensionNames;
-
+struct Scanner : Traits {
   // The fields that lead from a graph to a name: input, type, tensor_type, shape, dim and dim_param.
   void findDimensionNames(Bytes message, std::size_t step = 0) {
     constexpr std::uint64_t kPath[] = {11, 2, 1, 2, 1, 2};
@@ -55,9 +78,10 @@ struct Scanner {
   }
 
   void tensor(Bytes message) {
-    constexpr int kDataType = 2, kFloat16 = 10;
+    constexpr int kDataType = 2, kFloat16 = 10, kLocation = 14;
     forEachField(message, [&](auto field, Bytes, auto number) {
       if (field == kDataType && number == kFloat16) hasHalfWeights = true;
+      if (field == kLocation && number != 0) hasExternalWeights = true;
     });
   }
 
@@ -65,22 +89,26 @@ struct Scanner {
     constexpr int kTensor = 5, kGraph = 6, kGraphs = 11;
     forEachField(message, [&](auto field, Bytes bytes, auto) {
       if (field == kTensor) tensor(bytes);
-      if ((field == kGraph || field == kGraphs) && depth < kMaxDepth) graph(bytes, depth + 1);
+      if (field != kGraph && field != kGraphs) return;
+      hasSubgraphs = true;
+      if (depth < kMaxDepth) graph(bytes, depth + 1);
     });
   }
 
   void node(Bytes message, int depth) {
-    constexpr int kInput = 1, kOperator = 4, kAttribute = 5, kInputsInTraining = 3;
-    Bytes name;
+    constexpr int kInput = 1, kOperator = 4, kAttribute = 5, kDomain = 7, kInputsInTraining = 3;
+    Bytes name, domain;
     int inputs = 0;
     forEachField(message, [&](auto field, Bytes bytes, auto) {
       if (field == kInput) inputs++;
       if (field == kOperator) name = bytes;
+      if (field == kDomain) domain = bytes;
       if (field == kAttribute) attribute(bytes, depth);
     });
     hasConvolutions |= name == "Conv";
+    keepsPlans |= isOnnxDomain(domain) ? isAmong(kWithPlans, name) : !isAmong(kWithoutPlans, name);
     bool mayDrop = name == "Dropout" && inputs == kInputsInTraining;
-    if (mayDrop || std::count(std::begin(kVarying), std::end(kVarying), name)) varyingOperator = name;
+    if (mayDrop || isAmong(kVarying, name)) varyingOperator = name;
   }
 
   void graph(Bytes message, int depth) {
@@ -91,10 +119,23 @@ struct Scanner {
     });
   }
 
+  void operatorSet(Bytes message) {
+    constexpr int kDomain = 1, kVersion = 2;
+    Bytes domain;
+    std::uint64_t version = 0;
+    forEachField(message, [&](auto field, Bytes bytes, auto number) {
+      if (field == kDomain) domain = bytes;
+      if (field == kVersion) version = number;
+    });
+    keepsPlans |= isOnnxDomain(domain) && version > kNewestKnownSet;
+  }
+
   void model(Bytes message) {
-    constexpr int kGraph = 7, kFunction = 25, kFunctionNode = 7;
+    constexpr int kGraph = 7, kOperatorSet = 8, kFunction = 25, kFunctionNode = 7;
     forEachField(message, [&](auto field, Bytes bytes, auto) {
+      if (field == kOperatorSet) operatorSet(bytes);
       if (field == kGraph) {
+        isOnnx = true;
         graph(bytes, 0);
         findDimensionNames(bytes);
       }
@@ -110,8 +151,9 @@ struct Scanner {
 
 Traits scan(std::string_view file) {
   Scanner scanner;
-  scanner.model(file);
-  return {scanner.varyingOperator, scanner.hasConvolutions && scanner.hasHalfWeights, scanner.dimensionNames};
+  bool isOrtFormat = file.size() >= 8 && file.substr(4, 4) == "ORTM";
+  if (!isOrtFormat) scanner.model(file);
+  return scanner;
 }
 
 }  // namespace pinring::onnx

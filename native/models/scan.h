@@ -8,9 +8,14 @@
 namespace pinring::onnx {
 
 struct Traits {
+  // False for a file in another format, such as .ort. The other members then say nothing.
+  bool isOnnx = false;
   // An operator whose work differs from run to run on inputs of one shape, so that a graph cannot hold it.
   std::string varyingOperator;
-  bool hasHalfConvolutions = false;
+  bool hasSubgraphs = false;
+  // Whether an operator may keep compiled code for the last shape that it saw, and unload it for the next.
+  bool keepsPlans = false;
+  bool hasConvolutions = false, hasHalfWeights = false, hasExternalWeights = false;
   // The names of the inputs' open dimensions.
   std::set<std::string> dimensionNames;
 };

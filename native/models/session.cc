@@ -1,19 +1,32 @@
 #include "models/session.h"
 
-#include <fstream>
+#include <shared_mutex>
 
-#include "models/scan.h"
+#include "core/exit.h"
 
 namespace pinring::onnx {
 namespace {
 
-// Empty if it cannot be read, or is past protobuf's limit. ONNX Runtime then says why.
-std::string contentsOf(const std::string& path) {
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  std::streamoff size = file.tellg();
-  std::string bytes(size > 0 && size < INT32_MAX ? size : 0, '\0');
-  file.seekg(0).read(bytes.data(), bytes.size());
-  return bytes;
+using namespace std::chrono_literals;
+
+// Opening and closing a session wait for the whole device, which would break a capture. They share this lock, and a
+// capture takes it alone.
+std::shared_mutex& deviceWaits = *new std::shared_mutex;
+
+// Streams are never destroyed, so those of closed sessions serve the next.
+struct SpareStreams {
+  std::mutex mutex;
+  std::multimap<std::pair<Device*, bool>, StreamHandle> byKind;
+}& spare = *new SpareStreams;
+
+std::shared_ptr<OpaqueStream> takeStream(Device& device, bool blocking) {
+  std::lock_guard lock(spare.mutex);
+  const std::pair kind(&device, blocking);
+  auto node = spare.byKind.extract(kind);
+  return {node ? node.mapped() : device.driver().createStream(Priority::kNormal, blocking), [kind](StreamHandle it) {
+            std::lock_guard returning(spare.mutex);
+            spare.byKind.emplace(kind, it);
+          }};
 }
 
 // ONNX Runtime ignores a name that the model does not have.
@@ -42,40 +55,65 @@ Owned makeCudaOptions(const Api& api, const Settings& settings, const char* code
 
 }  // namespace
 
-std::size_t elementBytes(int type) {
-  constexpr std::size_t kSizes[] = {0, 4, 1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8, 0, 0, 2};
-  return static_cast<std::size_t>(type) < std::size(kSizes) ? kSizes[type] : 0;
+// The provider is what parses its options, and for this one it asks CUDA how many GPUs there are.
+void openCudaProvider(const Api& api) { makeCudaOptions(api, {{"device_id", "0"}}, code::kUnavailable); }
+
+Session::Session(Device& on, const Source& source, const Traits& traits, bool fuses)
+    : device(on), isOnGpu(on.family == Family::kCuda), isFused(fuses), api_(Api::open(source.library)) {
+  // A node on the CPU inside a branch fetches its inputs on the legacy stream, which only a blocking stream holds back.
+  if (device.driver().wantsCaptures()) stream_ = takeStream(device, isOnGpu && (traits.hasSubgraphs || !traits.isOnnx));
+  if (isOnGpu) thread_ = std::make_unique<OwnThread>("pinring model");
+  std::shared_lock waiting(deviceWaits);
+  call([&] { open(source, traits); }, true);
+  hookExit();
 }
 
-// The provider is what parses its options.
-void openCudaProvider(const Api& api) { makeCudaOptions(api, {{"use_tf32", "1"}}, code::kUnavailable); }
-
-Session::Session(const Source& source, int ordinal, StreamHandle stream) : api_(Api::open(source.library)) {
-  Owned options = makeOptions(source);
-  Traits traits;
-  if (stream || !source.dimensions.empty()) {
-    traits = source.path.empty() ? scan(source.bytes) : scan(contentsOf(source.path));
+Session::~Session() {
+  try {
+    std::shared_lock waiting(deviceWaits);
+    auto close = [this] {
+      results_.clear();
+      session_.reset();
+    };
+    call(close, false);
+  } catch (const Error&) {
+    // After a fault, ONNX Runtime's destructors could throw, and so could those of its thread. So both are leaked.
+    for (Owned& result : results_) result.release();
+    session_.release();
+    thread_.release();
   }
-  if (stream) {
-    varyingOperator = traits.varyingOperator;
+}
+
+void Session::call(const std::function<void()>& work, bool stalls) {
+  auto withDevice = [&] { device.driver().callLibrary(work, stalls); };
+  thread_ ? thread_->run(withDevice) : withDevice();
+}
+
+void Session::open(const Source& source, const Traits& traits) {
+  Owned options = makeOptions(source);
+  if (isOnGpu) {
     Settings cuda = source.cuda;
-    if (traits.hasHalfConvolutions) cuda.emplace("prefer_nhwc", "1");
-    appendCuda(options.get(), cuda, ordinal, stream);
+    cuda["fuse_conv_bias"] = isFused ? "1" : "0";
+    // With channels first, a fused convolution adds what its output held before.
+    if (isFused) cuda["prefer_nhwc"] = "1";
+    if (traits.hasConvolutions && traits.hasHalfWeights) cuda.emplace("prefer_nhwc", "1");
+    appendCuda(options.get(), cuda);
   }
   session_ = source.path.empty() ? api_.make(api_.releaseSession, api_.createSessionFromBytes, api_.environment,
                                              source.bytes.data(), source.bytes.size(), options.get())
                                  : api_.make(api_.releaseSession, api_.createSession, api_.environment,
                                              source.path.c_str(), options.get());
   isLoading_ = false;
-  checkDimensions(source, traits.dimensionNames);
-  inputs = describe(api_.inputs);
-  outputs = describe(api_.outputs);
-
-  memory_ =
-      api_.make(api_.releaseMemoryInfo, api_.createMemoryInfo, stream ? "Cuda" : "Cpu", 0, stream ? ordinal : 0, 0);
-  runOptions_ = api_.make(api_.releaseRunOptions, api_.createRunOptions);
-  api_.check(api_.setRunLogLevel(runOptions_.get(), kLogFatal));
-  api_.check(api_.addRunSetting(runOptions_.get(), "disable_synchronize_execution_providers", "1"));
+  describe(api_.inputs, description.inputs);
+  describe(api_.optionalInputs, description.inputs);
+  describe(api_.outputs, description.outputs);
+  description.staysOnDevice = !isOnGpu || (sawPlacement_ && !sawHostValue_);
+  std::set<std::string> names = traits.dimensionNames;
+  for (const Port& port : description.inputs) names.insert(port.dimensionNames.begin(), port.dimensionNames.end());
+  names.erase("");
+  checkDimensions(source, names);
+  memory_ = api_.make(api_.releaseMemoryInfo, api_.createMemoryInfo, isOnGpu ? "Cuda" : "Cpu", 0,
+                      isOnGpu ? device.ordinal : 0, 0);
 }
 
 Owned Session::makeOptions(const Source& source) {
@@ -97,10 +135,10 @@ Owned Session::makeOptions(const Source& source) {
   return owned;
 }
 
-void Session::appendCuda(Handle options, Settings settings, int ordinal, StreamHandle stream) {
-  settings["device_id"] = std::to_string(ordinal);
+void Session::appendCuda(Handle options, Settings settings) {
+  settings["device_id"] = std::to_string(device.ordinal);
   Owned cuda = makeCudaOptions(api_, settings, code::kRange);
-  api_.check(api_.setCudaPointer(cuda.get(), "user_compute_stream", stream), code::kUnavailable);
+  api_.check(api_.setCudaPointer(cuda.get(), "user_compute_stream", stream()), code::kUnavailable);
   api_.check(api_.appendCuda(options, cuda.get()), code::kUnavailable);
   api_.check(api_.setLogLevel(options, kLogVerbose));
 }
@@ -109,12 +147,13 @@ void Session::appendCuda(Handle options, Settings settings, int ordinal, StreamH
 void Session::readLog(std::string_view line) {
   if (!isLoading_) return;
   auto has = [line](std::string_view text) { return line.find(text) != line.npos; };
-  usesHost |= has("MemcpyFromHost") || has("MemcpyToHost");
-  if (has("All nodes placed on [CPU")) nodesOnCpu.push_back("every node");
+  sawPlacement_ |= has("All nodes placed on [") || has("Node(s) placed on [");
+  sawHostValue_ |= has("MemcpyFromHost") || has("MemcpyToHost");
+  if (has("All nodes placed on [CPU")) description.nodesOnCpu.push_back("every node");
   if (line.substr(0, 2) != "  ") {
     isListingCpuNodes_ = has("Node(s) placed on [CPU");
   } else if (isListingCpuNodes_) {
-    nodesOnCpu.emplace_back(line.substr(2, line.find(" (") - 2));
+    description.nodesOnCpu.emplace_back(line.substr(2, line.find(" (") - 2));
   }
 }
 
@@ -126,12 +165,12 @@ Dimensions Session::shapeOf(Handle tensorInfo) const {
   return shape;
 }
 
-std::vector<Port> Session::describe(const Api::Side& side) {
+void Session::describe(const Api::Side& side, std::vector<Port>& into) {
   std::size_t count = 0;
   api_.check(side.count(session_.get(), &count));
-  std::vector<Port> ports(count);
   for (std::size_t i = 0; i < count; i++) {
-    Port& port = ports[i];
+    Port& port = into.emplace_back();
+    port.isOptional = &side == &api_.optionalInputs;
     char* name = nullptr;
     api_.check(side.name(session_.get(), i, api_.allocator, &name));
     port.name = name;
@@ -148,21 +187,64 @@ std::vector<Port> Session::describe(const Api::Side& side) {
     for (Text text : names) port.dimensionNames.push_back(text ? text : "");
   }
 
+  if (!side.memoryInfos) return;
   std::vector<Handle> places(count);
   if (Status unknown = side.memoryInfos(session_.get(), places.data(), count)) {
     api_.releaseStatus(unknown);
-    usesHost = true;
+    sawHostValue_ = true;
   }
   for (Handle place : places) {
     constexpr int kGpu = 1;
-    int device = kGpu;
-    if (place) api_.deviceType(place, &device);
-    usesHost |= device != kGpu || (place && api_.deviceMemoryType(place) != 0);
+    int type = kGpu;
+    if (place) api_.deviceType(place, &type);
+    sawHostValue_ |= type != kGpu || (place && api_.deviceMemoryType(place) != 0);
   }
-  return ports;
 }
 
-std::vector<Tensor> Session::run(const std::vector<Tensor>& given, const std::vector<std::size_t>& wanted) {
+Owned Session::makeRunOptions() const {
+  Owned options = api_.make(api_.releaseRunOptions, api_.createRunOptions);
+  api_.check(api_.setRunLogLevel(options.get(), kLogFatal));
+  return options;
+}
+
+// ONNX Runtime frees a run's page-locked tables only if it waits for that run itself, so it is left to wait.
+Tensors Session::run(const Tensors& inputs, const Wanted& wanted, Verdict& verdict) {
+  Owned options = makeRunOptions();
+  Tensors outputs;
+  auto work = [&] { call([&] { outputs = execute(inputs, wanted, options.get()); }, false); };
+  verdict.unlessCancelled(work, [&] { api_.releaseStatus(api_.terminate(options.get())); });
+  return outputs;
+}
+
+Capture Session::capture(const Tensors& inputs, const Wanted& wanted, Tensors& outputs) {
+  std::shared_ptr<void> options = makeRunOptions();
+  api_.check(api_.addRunSetting(options.get(), "disable_synchronize_execution_providers", "1"));
+  std::function<void()> queue = [&] { outputs = execute(inputs, wanted, options.get()); };
+  // Only tests capture on the CPU device. There the graph runs the session, and copies its outputs to fixed places.
+  if (!isOnGpu) {
+    std::vector<std::shared_ptr<Buffer>> places;
+    for (Tensor& output : outputs) {
+      output.address = places.emplace_back(std::make_shared<Buffer>(device, output.bytes, stream()))->address;
+    }
+    HostWork work = [this, inputs, wanted, options, places](auto&) {
+      Tensors made = execute(inputs, wanted, options.get());
+      for (std::size_t i = 0; i < made.size(); i++) copyOnHost(places[i]->address, made[i]);
+    };
+    queue = [this, work] { device.driver().runOnHost(work, stream()); };
+  }
+
+  std::unique_lock alone(deviceWaits, std::defer_lock);
+  std::unique_lock noKernelLoads(device.loading, std::defer_lock);
+  for (Backoff backoff; std::try_lock(alone, noKernelLoads) != -1; backoff.pause()) {
+    if (backoff.elapsed() > 20ms) throw Error(kCaptureLater, "something else is being loaded");
+  }
+  Capture made;
+  call([&] { made = device.driver().capture(stream(), queue); }, true);
+  return made;
+}
+
+Tensors Session::execute(const Tensors& given, const Wanted& wanted, Handle runOptions) {
+  const auto &inputs = description.inputs, &outputs = description.outputs;
   results_.clear();
   Owned binding = api_.make(api_.releaseBinding, api_.createBinding, session_.get());
   for (const Tensor& it : given) {
@@ -174,7 +256,7 @@ std::vector<Tensor> Session::run(const std::vector<Tensor>& given, const std::ve
   for (std::size_t port : wanted) {
     api_.check(api_.bindOutputToDevice(binding.get(), outputs[port].name.c_str(), memory_.get()));
   }
-  api_.check(api_.run(session_.get(), runOptions_.get(), binding.get()));
+  api_.check(api_.run(session_.get(), runOptions, binding.get()));
 
   Handle* values = nullptr;
   std::size_t count = 0;
@@ -182,11 +264,12 @@ std::vector<Tensor> Session::run(const std::vector<Tensor>& given, const std::ve
   for (std::size_t i = 0; i < count; i++) results_.emplace_back(values[i], api_.releaseValue);
   api_.check(api_.allocatorFree(api_.allocator, values));
 
-  std::vector<Tensor> tensors;
+  if (count != wanted.size())
+    throw Error(kModelFailed, "ONNX Runtime gave another number of outputs than it was asked for.");
+  Tensors tensors;
   for (std::size_t i = 0; i < count; i++) {
     Dimensions shape = shapeOf(api_.make(api_.releaseTensorInfo, api_.tensorInfo, results_[i].get()).get());
-    std::size_t bytes = elementBytes(outputs[wanted[i]].type);
-    for (std::int64_t size : shape) bytes *= size;
+    std::size_t bytes = bytesOf(outputs[wanted[i]].type, shape);
     void* data = nullptr;
     api_.check(api_.tensorData(results_[i].get(), &data));
     tensors.push_back({wanted[i], std::move(shape), reinterpret_cast<Address>(data), bytes});

@@ -1,15 +1,17 @@
-// One model inside ONNX Runtime. Everything here blocks, needs the device's context, and is for one thread at a time.
+// One model inside ONNX Runtime. Everything here blocks, and is for one thread at a time.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "driver.h"
+#include "core/device.h"
 #include "models/api.h"
+#include "models/own_thread.h"
+#include "models/scan.h"
+#include "models/tensor.h"
 
 namespace pinring::onnx {
 
-using Dimensions = std::vector<std::int64_t>;
 using Settings = std::map<std::string, std::string>;
 
 struct Source {
@@ -26,46 +28,59 @@ struct Port {
   int type;                                 // ONNX's number; 0 for what is not a tensor
   Dimensions shape;                         // an open dimension is negative
   std::vector<std::string> dimensionNames;  // one for each
+  bool isOptional;                          // an input that has a default
 };
 
-// The size of an element of one of ONNX's types, or 0 if pinring has no such arrays.
-std::size_t elementBytes(int type);
-
-struct Tensor {
-  std::size_t port;
-  Dimensions shape;
-  Address address;
-  std::size_t bytes;
+// What ONNX Runtime tells of a model that it has loaded.
+struct Description {
+  std::vector<Port> inputs, outputs;
+  // The operator of each node that it placed on the CPU, though it has a GPU.
+  std::vector<std::string> nodesOnCpu;
+  // True only if it said where its nodes are, and that no values pass between the host and the GPU.
+  bool staysOnDevice = false;
 };
 
-// Throws DEVICE_UNAVAILABLE, with the loader's message, unless the library's CUDA provider opens.
+// The code of the error with which a capture declines to wait for a kernel or a model that is loading.
+inline constexpr const char* kCaptureLater = "BUSY";
+
+// Throws DEVICE_UNAVAILABLE, with the loader's message, unless the library's CUDA provider opens and suits the driver.
 void openCudaProvider(const Api&);
 
 class Session {
  public:
-  // With a stream it runs there, on the GPU of that ordinal. Without one it runs on the calling thread.
-  Session(const Source&, int ordinal, StreamHandle);
+  // Both stall. With `fuses`, cuDNN compiles each convolution together with its bias.
+  Session(Device&, const Source&, const Traits&, bool fuses = false);
+  ~Session();
 
-  // Queues a run. Its outputs lie in ONNX Runtime's own memory, and hold until the next run.
-  std::vector<Tensor> run(const std::vector<Tensor>& given, const std::vector<std::size_t>& wanted);
+  // The inputs must be ready. Returns when the device has finished the run. Its outputs lie in ONNX Runtime's own
+  // memory, and hold until the next run.
+  Tensors run(const Tensors& inputs, const Wanted&, Verdict&);
+  // Records a run, whose outputs it leaves in `outputs`. They come in as those of a plain run of the same shape.
+  Capture capture(const Tensors& inputs, const Wanted&, Tensors& outputs);
 
-  std::vector<Port> inputs, outputs;
-  // The operator of each node that ONNX Runtime placed on the CPU, though it has a GPU.
-  std::vector<std::string> nodesOnCpu;
-  // Whether a run copies values between the host and the GPU.
-  bool usesHost = false;
-  std::string varyingOperator;
+  Device& device;
+  const bool isOnGpu, isFused;
+  Description description;
+  // The session's own, and null where nothing is captured. It is no Stream, since a query would break a capture.
+  StreamHandle stream() const { return stream_.get(); }
 
  private:
+  void open(const Source&, const Traits&);
   Owned makeOptions(const Source&);
-  void appendCuda(Handle options, Settings, int ordinal, StreamHandle);
+  void appendCuda(Handle options, Settings);
   void readLog(std::string_view line);
   Dimensions shapeOf(Handle tensorInfo) const;
-  std::vector<Port> describe(const Api::Side&);
+  void describe(const Api::Side&, std::vector<Port>& into);
+  void call(const std::function<void()>&, bool stalls);
+  Owned makeRunOptions() const;
+  Tensors execute(const Tensors& inputs, const Wanted&, Handle runOptions);
 
   const Api& api_;
-  bool isLoading_ = true, isListingCpuNodes_ = false;
-  Owned session_{nullptr, nullptr}, memory_{nullptr, nullptr}, runOptions_{nullptr, nullptr};
+  std::shared_ptr<OpaqueStream> stream_;
+  // ONNX Runtime keeps cuDNN's attention plans for each thread, and a graph needs the plans that it was made with.
+  std::unique_ptr<OwnThread> thread_;
+  bool isLoading_ = true, isListingCpuNodes_ = false, sawPlacement_ = false, sawHostValue_ = false;
+  Owned session_{nullptr, nullptr}, memory_{nullptr, nullptr};
   std::vector<Owned> results_;
 };
 

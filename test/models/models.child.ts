@@ -2,7 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { isMainThread, parentPort, Worker } from 'node:worker_threads';
 import { array, model, pipeline, synchronize } from 'pinring';
-import { linear, ocrModels } from './models.ts';
+import { openLibrary } from '../device/library.ts';
+import { checkReturnsTo, collectGarbage } from '../stress/inside.ts';
+import { linear, ocrModels, onnx } from './models.ts';
 
 async function startRuns() {
   const net = await model(ocrModels.classifier);
@@ -41,6 +43,29 @@ const scenarios = {
       if (lap === 50 || lap === 200) marks.push({ mib: process.memoryUsage.rss() / 2 ** 20, threads });
     }
     console.log(JSON.stringify(marks));
+  },
+  async telemetry() {
+    await model(linear(1, 1, [1]));
+    const { call } = openLibrary(process.argv[3], false);
+    const value = call('libc.so.6', 'getenv', Buffer.from('ORT_DISABLE_TELEMETRY\0'));
+    console.log(value ? String(call('libc.so.6', 'atol', value)) : 'unset');
+  },
+  async droppedArrays() {
+    const nodes = [['Expand', ['x', 'size'], ['y']]];
+    const ports = { inputs: { x: ['float', [1]] }, outputs: { y: ['float', [1 << 18]] } };
+    const net = await model(onnx({ ...ports, nodes, weights: { size: [BigInt64Array.of(1n << 18n)] } }));
+    const x = array(Float32Array.of(1));
+    let total = 0;
+    for (let lap = 0; lap < 60; lap++) total += (await (await net.run({ x })).y.data.subarray(-1).read())[0];
+    console.log(total);
+  },
+  async droppedModels() {
+    const x = array(Float32Array, 1);
+    const use = async () => (await (await model(linear(1, 1, [1]))).run({ x })).y.data.dispose();
+    for (let lap = 0; lap < 5; lap++) await use();
+    // The runtime may keep the last one on its stack.
+    await checkReturnsTo({ allocations: 2 }, collectGarbage);
+    console.log('freed');
   },
   async consumer() {
     const params = { file: linear(1, 1, [2]) };

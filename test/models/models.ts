@@ -53,23 +53,27 @@ function attribute(name, value) {
   return message(typeof value === 'number' ? { 1: name, 3: value, 20: 2 } : { 1: name, 6: graph(value), 20: 5 });
 }
 
-function graph({ inputs, outputs, nodes, weights }) {
-  const node = ([operator, from, to, attributes]) =>
-    message({ 1: from, 2: to, 4: operator, 5: each(attributes, attribute) });
+function graph({ inputs, outputs, outputsAgain, nodes, weights }) {
+  const node = ([operator, from, to, attributes]) => {
+    const [name, domain] = operator.split('@');
+    return message({ 1: from, 2: to, 4: name, 5: each(attributes, attribute), 7: domain });
+  };
   return message({
     1: nodes.map(node),
     2: 'test',
     5: each(weights, weight),
     11: each(inputs, port),
-    12: each(outputs, port),
+    12: [...each(outputs, port), ...each(outputsAgain, port)],
   });
 }
 
 /**
  * The bytes of an ONNX file. `inputs` and `outputs` are { name: [type, shape] }, `weights` is { name: [data, shape] },
  * and a node is [operator, inputs, outputs, attributes]. An attribute is an integer, a list of them, or a graph.
+ * An operator from another domain is 'Name@domain'.
  */
-export const onnx = (description) => message({ 1: 8, 7: graph(description), 8: message({ 2: 17 }) });
+export const onnx = (description) =>
+  message({ 1: 8, 7: graph(description), 8: [message({ 2: 17 }), message({ 1: 'com.microsoft', 2: 1 })] });
 
 /** y = x * weights + bias, for rows of `from` values in and `to` out. */
 export function linear(from, to, weights, bias = new Float32Array(to)) {
@@ -80,3 +84,44 @@ export function linear(from, to, weights, bias = new Float32Array(to)) {
     nodes: [['Gemm', ['x', 'w', 'b'], ['y']]],
   });
 }
+
+/** y = 100 + id. It refuses an id past 9. */
+export const LOOKUP = onnx({
+  inputs: { ids: ['int32', ['n']] },
+  outputs: { y: ['float', ['n']] },
+  weights: { table: [Float32Array.from({ length: 10 }, (_, i) => 100 + i)], ten: [BigInt64Array.of(10n)] },
+  // A GPU's Gather gives zeros for a bad index, so the id goes through a Reshape, which checks on the host.
+  nodes: [
+    ['Gather', ['table', 'ids'], ['found']],
+    ['Cast', ['ids'], ['wide'], { to: 7 }],
+    ['ReduceMax', ['wide'], ['most']],
+    ['Div', ['most', 'ten'], ['excess']],
+    ['Shape', ['ids'], ['size']],
+    ['Add', ['size', 'excess'], ['shape']],
+    ['Reshape', ['found', 'shape'], ['y']],
+  ],
+});
+
+/** Takes as many rounds as `steps` says. */
+export const LOOP = onnx({
+  inputs: { steps: ['int64', []] },
+  outputs: { y: ['float', [1]] },
+  weights: { start: [Float32Array.of(0)], one: [Float32Array.of(1)] },
+  nodes: [
+    [
+      'Loop',
+      ['steps', '', 'start'],
+      ['y'],
+      {
+        body: {
+          inputs: { round: ['int64', []], goes: ['bool', []], sum: ['float', [1]] },
+          outputs: { goesOn: ['bool', []], next: ['float', [1]] },
+          nodes: [
+            ['Identity', ['goes'], ['goesOn']],
+            ['Add', ['sum', 'one'], ['next']],
+          ],
+        },
+      },
+    ],
+  ],
+});

@@ -1,10 +1,10 @@
-import { execFileSync } from 'node:child_process';
-import { copyFileSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { copyFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { internals, pipeline } from 'pinring';
 import { afterAll, describe, expect, test } from 'vitest';
-import { onGpu, root, runScript, scratchFolder } from '../support/index.ts';
+import { buildFfi } from '../device/library.ts';
+import { onGpu, runScript, scratchFolder } from '../support/index.ts';
 import { canRunModels, linear, onnx } from './support.ts';
 
 const folder = scratchFolder();
@@ -48,6 +48,27 @@ describe.skipIf(!canRunModels)('models', () => {
     expect(late.threads - early.threads).toBeLessThan(availableParallelism() * 3 + 10);
   }, 60_000);
 
+  test.each([
+    [undefined, '1'],
+    ['2', '2'],
+  ])('have telemetry off unless the user has chosen: %s', async (chosen, expected) => {
+    const { stdout, stderr } = await child(['telemetry', buildFfi(folder.path)], { ORT_DISABLE_TELEMETRY: chosen });
+    expect(stdout.trim(), stderr).toBe(expected);
+  });
+
+  test('collect dropped outputs before they refuse memory', async () => {
+    const { stdout, stderr } = await child(['droppedArrays'], {
+      PINRING_DEVICE: 'cpu',
+      PINRING_CPU_MEMORY: String(16 << 20),
+    });
+    expect(stdout, stderr).toBe('60\n');
+  });
+
+  test('are collected when dropped', async () => {
+    const { stdout, stderr } = await child(['droppedModels'], { PINRING_INSPECT: '1' });
+    expect(stdout, stderr).toBe('freed\n');
+  });
+
   test.skipIf(!onGpu)(
     'say once which nodes run on the CPU',
     async () => {
@@ -58,55 +79,6 @@ describe.skipIf(!canRunModels)('models', () => {
       );
       const { stderr } = await child(['load', path]);
       expect(stderr.match(/det\.onnx on the CPU/g)).toHaveLength(1);
-    },
-    60_000,
-  );
-});
-
-describe('without ONNX Runtime', () => {
-  test.each([
-    ['none', /^DEVICE_UNAVAILABLE: .*libonnxruntime\.so.* Run `(npm|pip) install/],
-    [root, /^DEVICE_UNAVAILABLE: PINRING_ONNXRUNTIME is .* neither a file nor a folder/],
-    [join(root, 'README.md'), /^DEVICE_UNAVAILABLE: .*README\.md/],
-  ])(
-    'model() names the cause, given %s',
-    async (choice, message) => {
-      expect((await child(['load', 'any.onnx'], { PINRING_ONNXRUNTIME: choice })).stdout).toMatch(message);
-    },
-    60_000,
-  );
-
-  const bundled = join(root, `node_modules/onnxruntime-node/bin/napi-v6/linux/${process.arch}/libonnxruntime.so.1`);
-  test.skipIf(process.arch !== 'x64' || !existsSync(bundled))(
-    "doctor names what the CUDA provider lacks, after finding the rest among pip's wheels",
-    async () => {
-      const site = join(folder.path, 'site-packages');
-      const [capi, wheel] = [join(site, 'onnxruntime/capi'), join(site, 'nvidia/cuda_runtime/lib')];
-      for (const path of [capi, wheel]) mkdirSync(path, { recursive: true });
-      const build = (place, name, ...more) =>
-        execFileSync(
-          'g++',
-          ['-shared', '-xc', '-', '-xnone', `-Wl,-soname,${name},--no-as-needed`, ...more, '-o', join(place, name)],
-          {
-            input: 'void Provider_SetHost(void* host) {}',
-          },
-        ) && join(place, name);
-      copyFileSync(bundled, join(capi, 'libonnxruntime.so.1.30.0'));
-      build(capi, 'libonnxruntime_providers_shared.so');
-      build(
-        capi,
-        'libonnxruntime_providers_cuda.so',
-        build(wheel, 'libcudart.so.98'),
-        build(folder.path, 'libcublasLt.so.99'),
-      );
-      const { stdout } = await runScript('entry/command.js', ['doctor', '--json'], {
-        env: { PINRING_ONNXRUNTIME: capi },
-      });
-      const { onnxruntime, problems } = JSON.parse(stdout);
-      expect(onnxruntime).toMatchObject({ version: '1.30.0', cudaProvider: expect.stringContaining('providers_cuda') });
-      expect(problems.map(({ message }) => message).join('\n')).toMatch(
-        /needs libcublasLt\.so\.99, which was not found\. Run `pip install nvidia-cublas`/,
-      );
     },
     60_000,
   );

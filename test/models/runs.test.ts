@@ -16,8 +16,8 @@ const vector = (nodes, more = {}) =>
 describe.skipIf(!canRunModels)('a model', () => {
   test('lists its inputs and outputs, and fills the start of a longer output', async () => {
     const net = await model(AFFINE);
-    expect(net.inputs).toEqual([{ name: 'x', type: Float32Array, shape: ['batch', 2] }]);
-    expect(net.outputs).toEqual([{ name: 'y', type: Float32Array, shape: ['batch', 3] }]);
+    expect(net.inputs).toEqual([{ name: 'x', type: Float32Array, onnxType: 'float32', shape: ['batch', 2] }]);
+    expect(net.outputs).toEqual([{ name: 'y', type: Float32Array, onnxType: 'float32', shape: ['batch', 3] }]);
     const y = array(Float32Array, 8).fill(-1);
     net({ x: floats([1, 2, 3, 4]) }, { y });
     expect(await valuesOf(y)).toEqual([2, 4, 6, 4, 6, 10, -1, -1]);
@@ -57,18 +57,6 @@ describe.skipIf(!canRunModels)('a model', () => {
     expect(replayed > 70).toBe(onGpu);
   });
 
-  test('keeps a bounded number of graphs when every batch has another size', async () => {
-    const net = await model(AFFINE, EXACT);
-    const values = count(2200);
-    const [x, y] = [floats(values), array(Float32Array, 3300)];
-    for (let rows = 1100; rows > 0; rows--) {
-      for (let again = 0; again < 2; again++) net({ x: x.subarray(0, rows * 2) }, { y });
-      if (rows % 100 !== 1) continue;
-      expect(await valuesOf(y.subarray(0, rows * 3))).toEqual(affine(values.slice(0, rows * 2)));
-      expect(net.stats().graphs).toBeLessThanOrEqual(128);
-    }
-  }, 60_000);
-
   test('pads batches to batchSizes, and gives only the real rows', async () => {
     const net = await model(AFFINE, { batchSizes: [8, 4] });
     for (const rows of [9, 8, 7, 5, 4, 3, 1, 2]) {
@@ -79,8 +67,61 @@ describe.skipIf(!canRunModels)('a model', () => {
       expect((await net.run({ x: floats(x) })).y.shape).toEqual([rows, 3]);
     }
     expect(net.stats().graphs).toBe(onGpu ? 3 : 0);
-    const total = await model(vector([['Concat', ['x', 'x'], ['y'], { axis: 0 }]]), { batchSizes: [4] });
-    expect((await failureOf(total.run({ x: floats([1]) }))).message).toMatch(/'y'.*Leave out batchSizes/);
+  });
+
+  test('pads only where the declared shapes show the batch, and with rows that cannot fail', async () => {
+    const of = (shape, nodes) =>
+      model(onnx({ inputs: { x: ['float', ['n', 4]] }, outputs: { y: ['float', shape] }, nodes }), { batchSizes: [4] });
+    expect((await failureOf(of([4, 'n'], [['Transpose', ['x'], ['y']]]))).message).toMatch(/'y'.*Leave out batchSizes/);
+    const square = [
+      ['Transpose', ['x'], ['t']],
+      ['MatMul', ['x', 't'], ['y']],
+    ];
+    expect((await failureOf(of(['n', 'n'], square))).message).toMatch(/'y'.*Leave out batchSizes/);
+    // With four rows it would have four values too, which are no rows.
+    const sums = await of(
+      ['m'],
+      [
+        ['ReduceMax', ['x'], ['most'], { axes: [0], keepdims: 0 }],
+        ['Greater', ['most', 'most'], ['never']],
+        ['Not', ['never'], ['all']],
+        ['Compress', ['most', 'all'], ['y']],
+      ],
+    );
+    expect(await valuesOf((await sums.run({ x: floats([1, 2, 3, 4]) })).y.data)).toEqual([1, 2, 3, 4]);
+
+    const ints = { inputs: { a: ['int32', ['n']], b: ['int32', ['n']] }, outputs: { y: ['int32', ['n']] } };
+    const divide = await model(onnx({ ...ints, nodes: [['Div', ['a', 'b'], ['y']]] }), { batchSizes: [8] });
+    const { y } = await divide.run({ a: array(Int32Array.of(6, 20, 9)), b: array(Int32Array.of(3, 5, 1)) });
+    expect(await valuesOf(y.data)).toEqual([2, 4, 9]);
+  });
+
+  test('matches outputs by name, also where one is listed twice', async () => {
+    const port = ['float', ['n']];
+    const nodes = [
+      ['Neg', ['x'], ['a']],
+      ['Relu', ['x'], ['b']],
+    ];
+    const net = await model(
+      onnx({ inputs: { x: port }, outputs: { a: port }, outputsAgain: { a: port, b: port }, nodes }),
+    );
+    const { a, b } = await net.run({ x: floats([3, -5]) });
+    expect([await valuesOf(a.data), await valuesOf(b.data)]).toEqual([
+      [-3, 5],
+      [3, 0],
+    ]);
+    expect(net.outputs.map(({ name }) => name)).toEqual(['a', 'b']);
+  });
+
+  test('takes an input that has a default, or does without it', async () => {
+    const inputs = { x: ['float', ['n']], scale: ['float', [1]] };
+    const file = vector([['Mul', ['x', 'scale'], ['y']]], { inputs, weights: { scale: [Float32Array.of(2)] } });
+    const net = await model(file);
+    expect([net.inputs, net.optionalInputs].map((list) => list.map(({ name }) => name))).toEqual([['x'], ['scale']]);
+    for (let lap = 1; lap < 5; lap++) {
+      expect(await valuesOf((await net.run({ x: floats([lap]) })).y.data)).toEqual([2 * lap]);
+      expect(await valuesOf((await net.run({ x: floats([3]), scale: floats([lap]) })).y.data)).toEqual([3 * lap]);
+    }
   });
 
   test('is ordered with kernels, and shared by tasks', async () => {
@@ -123,7 +164,8 @@ describe.skipIf(!canRunModels)('a model', () => {
       ],
     });
     const net = await model(file, { dimensions: { h: 2, w: 2 } });
-    expect(net.inputs).toEqual([{ name: 'x', type: float16, shape: ['n', 1, 2, 2] }]);
+    expect(net.inputs).toEqual([{ name: 'x', type: float16, onnxType: 'float16', shape: ['n', 1, 2, 2] }]);
+    expect(net.outputs[1]).toMatchObject({ type: Uint8Array, onnxType: 'bool' });
     const [x, y, positive] = [array(halves([1, -2, 3, 4])).view(float16), array(float16, 4), array(Uint8Array, 4)];
     for (let lap = 0; lap < 3; lap++) {
       net({ x }, { y: y.fill(0) });
@@ -210,13 +252,13 @@ describe.skipIf(!canRunModels)('a model', () => {
     expect(draws.size).toBe(6);
   });
 
-  test('refuses an output that proves too short, and writes none of it', async () => {
+  test('refuses an output that proves too short, and writes nothing past it', async () => {
     const net = await model(vector([['Concat', ['x', 'x'], ['y'], { axis: 0 }]]));
-    const [x, y] = [floats([1, 2]), array(Float32Array, 4)];
+    const [x, y] = [floats([1, 2]), array(Float32Array, 4).fill(9)];
     for (let lap = 0; lap < 4; lap++) {
       const error = await failureOf(() => net({ x }, { y: y.subarray(0, 3) }) ?? synchronize());
       expect([error.name, error.message]).toEqual(['RangeError', expect.stringMatching(/'y' needs length 4 .* not 3/)]);
     }
-    expect(await valuesOf(y)).toEqual([0, 0, 0, 0]);
+    expect(await valuesOf(y.subarray(3))).toEqual([9]);
   });
 });

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { canRunModels } from '../models/support.ts';
 import { isStress, seed } from '../ring/seed.ts';
 import { runScript } from '../support/index.ts';
 
@@ -7,9 +8,11 @@ const COMMON = ['allocate', 'free', 'registerHost', 'unregisterHost', 'mapHost',
 
 // A pipeline takes two new workers each time, so the quick form fails one call of each method.
 test.each([
-  ['arrays, tasks, copies and word waits', 'arrays', 'all', ['wordOps', 'load']],
-  ['a pipeline released by host functions', 'callback', isStress ? 'all' : 1, ['hostFunction']],
-  ['a pipeline released by written words', 'poll', isStress ? 'all' : 1, ['wordOps']],
+  ['arrays, tasks, copies and word waits', 'arrays', 'all', [...COMMON, 'wordOps', 'load']],
+  ['a pipeline released by host functions', 'callback', isStress ? 'all' : 1, [...COMMON, 'hostFunction']],
+  ['a pipeline released by written words', 'poll', isStress ? 'all' : 1, [...COMMON, 'wordOps']],
+  ['a Fourier transform', 'transform', 'all', ['allocate', 'free', 'copy']],
+  ...(canRunModels ? [['a model', 'model', 'all', ['allocate', 'callLibrary', 'capture', 'launchGraph']]] : []),
 ])(
   'a failed driver call gives a clear error or the right result, and leaks nothing: %s',
   async (_, program, each, methods) => {
@@ -19,7 +22,7 @@ test.each([
     expect([ran.status, ran.signal], hint).toEqual([0, null]);
     const { problems, failed, errors } = JSON.parse(ran.stdout);
     expect(problems, hint).toEqual([]);
-    expect(Object.keys(failed), hint).toEqual(expect.arrayContaining([...COMMON, ...methods]));
+    expect(Object.keys(failed), hint).toEqual(expect.arrayContaining(methods));
     expect(errors, hint).toBeGreaterThan(5);
   },
   timeoutMs + 10_000,

@@ -25,11 +25,12 @@ async function loadSet() {
 
 let counter;
 
-async function takeTickets(type) {
-  const source = `__global__ void take(${type} counter, uint32_t* to) { *to = ++*(uint32_t*)counter; }`;
+async function takeTickets(type, member = '', pack = (address) => address) {
+  const source = `struct alignas(16) Box { uint32_t other; uint32_t* address; };
+    __global__ void take(${type} counter, uint32_t* to) { *to = ++*(uint32_t*)counter${member}; }`;
   const take = await kernel(source, 'take');
   counter = array(Uint32Array, 1);
-  const address = await addressOf(counter);
+  const address = pack(await addressOf(counter));
   return ({ output }) => {
     for (let i = 0; i < TICKETS; i++) take(ONE, address, output.words);
   };
@@ -43,6 +44,9 @@ function block(latch) {
 
 const bodies = {
   addressAsPointer: () => takeTickets('uint32_t*'),
+  addressAsInteger: () => takeTickets('uint64_t'),
+  addressInStruct: () => takeTickets('Box', '.address', (address) => BigUint64Array.of(0n, address)),
+  addressInArray: () => takeTickets('const Box*', '->address', (address) => array(BigUint64Array.of(0n, address))),
 
   async addressFromExternal() {
     await external({}, () => {});

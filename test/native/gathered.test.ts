@@ -9,13 +9,16 @@ const openWith = (params) => open({ producers: 0, timeLegs: false, params });
 const runChunk = async (pipe) => (await (await pipe.claim()).publish()).output.words[0];
 
 // Each has its own process, since one raw address keeps all of a device's chunks in order.
-test.each(['addressAsPointer', 'addressFromExternal'])('chunks that share memory stay in order: %s', async (body) => {
-  const ran = await runScript(new URL('./gathered.child.ts', import.meta.url), [body], {
-    env: { PINRING_INSPECT: '1' },
-  });
-  expect(ran.status, ran.stderr).toBe(0);
-  expect(JSON.parse(ran.stdout)).toEqual({ outOfTurn: 0, wasReplayed: true });
-});
+test.each(['addressAsPointer', 'addressAsInteger', 'addressInStruct', 'addressInArray', 'addressFromExternal'])(
+  'chunks that share memory stay in order: %s',
+  async (body) => {
+    const ran = await runScript(new URL('./gathered.child.ts', import.meta.url), [body], {
+      env: { PINRING_INSPECT: '1' },
+    });
+    expect(ran.status, ran.stderr).toBe(0);
+    expect(JSON.parse(ran.stdout)).toEqual({ outOfTurn: 0, wasReplayed: true });
+  },
+);
 
 test.each([
   ['launchOnWord', 'before'],

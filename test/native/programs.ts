@@ -1,6 +1,7 @@
 // Small programs that check their own results, and clean up as a careful user would.
 import { deepStrictEqual } from 'node:assert';
-import { array, kernel, pin, pipeline, Stream, synchronize, task } from 'pinring';
+import { array, kernel, model, pin, pipeline, rfft, Stream, synchronize, task } from 'pinring';
+import { linear } from '../models/models.ts';
 
 export const evensJob = new URL('./evens.job.ts', import.meta.url);
 // Large enough that the copies take the side streams.
@@ -77,7 +78,39 @@ async function runArrays() {
   }
 }
 
+// With the inspector, the second run of a shape is captured and the third is replayed.
+async function runModel() {
+  const net = await model(linear(1, 1, [2]), { threads: 1 });
+  const owned = [net];
+  const own = (thing) => owned[owned.push(thing) - 1];
+  try {
+    for (let lap = 0; lap < 3; lap++) {
+      const value = Math.floor(Math.random() * 1000);
+      const [x, y] = [own(array(Float32Array.of(value))), own(array(Float32Array, 1))];
+      net({ x }, { y });
+      const last = lap < 2 ? y : own((await net.run({ x: y })).y.data);
+      deepStrictEqual([...(await last.read())], [value * (lap < 2 ? 2 : 4)]);
+    }
+  } finally {
+    for (const thing of owned) thing.dispose();
+  }
+}
+
+async function runTransform() {
+  const owned = [];
+  const own = (thing) => owned[owned.push(thing) - 1];
+  try {
+    const value = Math.floor(Math.random() * 1000);
+    const spectrum = own(rfft(own(array(new Float32Array(8).fill(value))), { size: 8 }));
+    deepStrictEqual((await spectrum.read())[0], 8 * value);
+  } finally {
+    for (const thing of owned) thing.dispose();
+  }
+}
+
 export const programs = {
+  model: runModel,
+  transform: runTransform,
   callback: () => runPipeline('callback'),
   poll: () => runPipeline('poll'),
   arrays: runArrays,

@@ -31,7 +31,8 @@ export const LAUNCH_GRID = LAUNCH_KERNEL + 1;
 export const LAUNCH_BLOCK = LAUNCH_GRID + 3;
 export const LAUNCH_SHARED_BYTES = LAUNCH_BLOCK + 3;
 export const LAUNCH_COOPERATIVE = LAUNCH_SHARED_BYTES + 1;
-export const LAUNCH_ARGUMENT_BYTES = LAUNCH_COOPERATIVE + 1;
+export const LAUNCH_MAY_HOLD_ADDRESS = LAUNCH_COOPERATIVE + 1;
+export const LAUNCH_ARGUMENT_BYTES = LAUNCH_MAY_HOLD_ADDRESS + 1;
 export const LAUNCH_POINTER_COUNT = LAUNCH_ARGUMENT_BYTES + 1;
 export const LAUNCH_POINTERS = LAUNCH_POINTER_COUNT + 1;
 
@@ -40,12 +41,15 @@ export const POINTER_ARRAY = 0;
 export const POINTER_OFFSET = 1;
 export const POINTER_PLACE = 2;
 export const POINTER_ACCESS = 3;
-export const POINTER_FIELDS = 4;
+export const POINTER_BYTES = 4;
+export const POINTER_FIELDS = 5;
 
 export const ACCESS_READ = 0;
 /** A read of elements that are wide enough to be addresses, through which the kernel might write. */
 export const ACCESS_READ_ADDRESSES = 1;
 export const ACCESS_WRITE = 2;
+/** A write in which the old contents have no part. */
+export const ACCESS_OVERWRITE = 3;
 
 // A range of a consumer's slots in the scratch.
 export const RANGE_SLOT = 0;

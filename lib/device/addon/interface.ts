@@ -5,6 +5,8 @@ import type { NativeModels } from './models.ts';
 /** An array's id, or the bytes of a typed array. */
 export type Memory = number | Uint8Array;
 
+type ArrayPart = Readonly<Record<'handle' | 'byteOffset' | 'byteLength', number>>;
+
 export interface NativeDevice {
   name: string;
   memoryBytes: number;
@@ -97,10 +99,11 @@ export interface Native extends NativeMedia, NativeModels {
   ): Promise<void> | undefined;
   fill(stream: number, array: number, offset: number, count: number, element: Uint8Array): void;
   pointer(stream: number, array: number): bigint;
+  writeCount(array: number): number;
   external(
     stream: number,
-    reads: number[],
-    writes: number[],
+    reads: readonly ArrayPart[],
+    writes: readonly ArrayPart[],
     isShared: boolean,
     callback: (stream: bigint, context: bigint) => void,
   ): Promise<void> | undefined;
@@ -158,6 +161,9 @@ export interface Native extends NativeMedia, NativeModels {
   copyOut(deviceSlots: number, copies: number): number;
   setRecording(deviceSlots: number, on: boolean): void;
   copyLate(deviceSlots: number, copies: number): void;
+  keepVerdicts(deviceSlots: number, slot: number, runsBefore: number): void;
+  /** Throws the failure of a model's run that the chunk depends on. Otherwise gives what runs wrote to its output. */
+  judgeChunk(deviceSlots: number, slot: number): [offset: number, bytes: number, rows: number][];
   released(deviceSlots: number, track: 0 | 1): number;
   arm(deviceSlots: number): void;
   takeTiming(deviceSlots: number): boolean;

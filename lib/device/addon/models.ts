@@ -11,22 +11,27 @@ export interface ModelSource extends Record<'cuda' | 'session' | 'dimensions', [
 export interface ModelPort {
   name: string;
   type: number;
+  isOptional: boolean;
   shape: number[];
   dimensionNames: string[];
 }
 
 export interface LoadedModel {
   id: number;
+  /** The thread lets go of the model when this is collected. */
+  holder: object;
   inputs: ModelPort[];
   outputs: ModelPort[];
   nodesOnCpu: string[];
 }
 
-type ModelArray = Record<'array' | 'offset' | 'bytes', number>;
+export type ModelArray = Record<'array' | 'offset' | 'bytes', number>;
 
 export interface ModelRequest {
+  /** An input is padded if its shape needs more than its bytes. */
   inputs: ({ port: number; shape: readonly number[] } & ModelArray)[];
-  outputs: ({ port: number } & Partial<ModelArray>)[];
+  /** `expectedBytes` of an array are zeroed if the run fails. */
+  outputs: ({ port: number; expectedBytes?: number } & Partial<ModelArray>)[];
   /** The batch is padded if these differ. */
   rows: number;
   paddedRows: number;
@@ -36,11 +41,13 @@ export interface NativeModels {
   openOnnxRuntime(library: string, needed: readonly string[], withCuda: boolean): Promise<string>;
   loadModel(device: number, source: ModelSource): Promise<LoadedModel>;
   releaseModel(model: number): void;
-  modelStats(model: number): { runs: number; replayed: number; graphs: number; whyNoGraphs: string };
-  queueModel(stream: number, model: number, request: ModelRequest): void;
+  modelStats(model: number): { runs: number; replayed: number; graphs: number; fused: number; whyNoGraphs: string };
+  /** Both give the run's number among this thread's. */
+  queueModel(stream: number, model: number, request: ModelRequest, writesChunk: boolean): number;
   runModel(
     stream: number,
     model: number,
     request: ModelRequest,
-  ): Promise<{ array: number; holder: object; shape: number[] }[]>;
+  ): { number: number; outputs: Promise<{ array: number; holder: object; shape: number[] }[]> };
+  stopRun(number: number): void;
 }

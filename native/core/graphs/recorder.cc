@@ -64,7 +64,7 @@ std::optional<GraphWork> Recorder::toGraphWork(const Command& command) const {
 // Returns the one slot that the command uses, or nothing if it could affect another chunk or be affected by one.
 std::optional<std::size_t> Recorder::onlySlotOf(const Command& command) const {
   auto* launch = std::get_if<KernelLaunch>(&command.work);
-  if (launch && launch->kernel->hasHiddenState) return std::nullopt;
+  if (launch && (launch->kernel->hasHiddenState || launch->mayHoldAddress)) return std::nullopt;
   std::optional<std::size_t> slot;
   for (const Use& use : command.uses) {
     const Slots* slots = use.memory.get() == slots_[0].memory   ? &slots_[0]

@@ -1,0 +1,128 @@
+// A failure belongs to the work that failed: to what a refused run wrote, and to what was computed from that.
+import {
+  array,
+  cast,
+  elementwise,
+  kernel,
+  matmul,
+  model,
+  pinned,
+  reduce,
+  Stream,
+  sort,
+  synchronize,
+  task,
+} from 'pinring';
+import { describe, expect, test } from 'vitest';
+import { failureOf } from '../support/index.ts';
+import { canRunModels, LOOKUP, LOOP, linear } from './support.ts';
+
+const ONE = { grid: 1, block: 1 };
+const BAD = 99;
+const FAILED = 'MODEL_FAILED';
+const ids = (...values) => ({ ids: array(Int32Array.from(values)) });
+const seen = (data) =>
+  data.read().then(
+    (values) => [...values],
+    ({ code }) => code,
+  );
+const lookUp = canRunModels ? await model(LOOKUP) : undefined;
+function answerTo(id, y = array(Float32Array, 1)) {
+  lookUp(ids(id), { y });
+  return y;
+}
+
+describe.skipIf(!canRunModels)('a refused run', () => {
+  test('fails every read of its output until that is written again, and nobody else', async () => {
+    const bad = answerTo(BAD, answerTo(7));
+    expect(await seen(answerTo(3))).toEqual([103]);
+    expect([await seen(bad), await seen(bad), await task(() => seen(bad))]).toEqual([FAILED, FAILED, FAILED]);
+    expect((await failureOf(bad.read(pinned(Float32Array, 1)))).code).toBe(FAILED);
+    await synchronize();
+    expect(await seen(answerTo(4, bad))).toEqual([104]);
+    expect(await seen(answerTo(BAD).fill(1))).toEqual([1]);
+    await answerTo(BAD, bad).write(Float32Array.of(2));
+    expect(await seen(bad)).toEqual([2]);
+    expect((await failureOf(synchronize())).code).toBe(FAILED);
+  });
+
+  test('fails only its own part of an array', async () => {
+    const pool = array(Float32Array, 3);
+    for (const [at, id] of [1, BAD, 3].entries()) answerTo(id, pool.subarray(at, at + 1));
+    const parts = [0, 1, 2].map((at) => seen(pool.subarray(at, at + 1)));
+    expect([await Promise.all(parts), await seen(pool)]).toEqual([[[101], FAILED, [103]], FAILED]);
+    pool.subarray(1, 2).fill(0);
+    expect(await seen(pool)).toEqual([101, 0, 103]);
+  });
+
+  test('fails what is computed from it, by any kind of work and on any stream', async () => {
+    const [double, twice] = [await model(linear(1, 1, [2])), await elementwise('x *= 2', { x: Float32Array })];
+    const move = await kernel('__global__ void move(float* from, float* to) { *to = *from; }', 'move');
+    const into = (work) => (x) => {
+      const y = array(Float32Array, 1);
+      work(x, y);
+      return y;
+    };
+    const steps = [
+      into((x, y) => y.write(x)),
+      into((x, y) => move(ONE, x, y)),
+      into((x, y) => double({ x }, { y })),
+      into((x, y) => new Stream().run(() => move(ONE, x, y))),
+      (x) => twice({ x }) ?? x,
+      (x) => sort(x) ?? x,
+      (x) => reduce(x, 'sum'),
+      (x) => cast(x, Float64Array),
+      (x) => matmul(x, x, { m: 1, n: 1, k: 1 }),
+    ];
+    for (const step of steps) {
+      const [bad, good] = [step(answerTo(BAD)), step(answerTo(1))];
+      expect([(await seen(good))[0] > 100, await seen(bad)], String(step)).toEqual([true, FAILED]);
+    }
+    expect((await failureOf(double.run({ x: answerTo(BAD) }))).code).toBe(FAILED);
+    await synchronize();
+  });
+
+  test("does not stay in an operator's scratch memory, nor in a kernel's once it has been read", async () => {
+    const sumAfter = (id) => {
+      const many = array(Float32Array, 1 << 20);
+      answerTo(id, many.subarray(0, 1));
+      return reduce(many, 'sum');
+    };
+    const [bad, good] = [sumAfter(BAD), sumAfter(2)];
+    expect([await seen(good), await seen(bad)]).toEqual([[102], FAILED]);
+
+    const move = await kernel('__global__ void move(const float* from, float* to) { *to = *from; }', 'move');
+    const scratch = array(Float32Array, 1);
+    const reads = [BAD, 5].map((id) => {
+      const y = array(Float32Array, 1);
+      move(ONE, answerTo(id), scratch);
+      move(ONE, scratch, y);
+      return seen(y);
+    });
+    expect(await Promise.all(reads)).toEqual([FAILED, [105]]);
+  });
+
+  test('that nobody reads is told once by synchronize(), on its own stream', async () => {
+    answerTo(BAD);
+    await task(() => synchronize());
+    expect((await failureOf(synchronize())).code).toBe(FAILED);
+    await synchronize();
+  });
+});
+
+describe.skipIf(!canRunModels)('a signal', () => {
+  test('stops a run that would not end, and keeps one that waits from starting', async () => {
+    const net = await model(LOOP);
+    const steps = (count) => ({ steps: array(BigInt64Array.of(count)) });
+    const [running, waiting] = [new AbortController(), new AbortController()];
+    const runs = [running, waiting].map(({ signal }) => failureOf(net.run(steps(1n << 50n), { signal })));
+    waiting.abort('second');
+    expect(await runs[1]).toBe('second');
+    await task(() => array(Float32Array, 1).read());
+    running.abort('first');
+    expect(await runs[0]).toBe('first');
+    expect(await seen((await net.run(steps(3n))).y.data)).toEqual([3]);
+    expect(net.stats().runs).toBe(1);
+    expect(await failureOf(net.run(steps(1n), { signal: AbortSignal.abort('early') }))).toBe('early');
+  });
+});

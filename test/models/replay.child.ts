@@ -1,0 +1,3 @@
+import { CASES } from './replay-cases.ts';
+
+await CASES[process.argv[2]]();
