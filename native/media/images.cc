@@ -12,6 +12,35 @@ namespace {
 
 constexpr std::size_t kGroupFiles = 4096, kTableBytes = kGroupFiles * sizeof(Picture);
 
+// Device memory for one group. The JPEG engine obeys no stream, so it needs a block that nothing queued still uses.
+// This stream gives a block back only when it is idle, so any that it gets is such a one.
+class Scratch {
+ public:
+  Scratch(Device& device, StreamHandle handle, std::size_t bytes)
+      : address(device.driver().allocate(bytes, handle)), driver_(device.driver()), handle_(handle), bytes_(bytes) {}
+  Scratch(const Scratch&) = delete;
+
+  ~Scratch() {
+    auto tryFree = [&driver = driver_, handle = handle_, at = address] {
+      try {
+        driver.free(at, handle);
+        return true;
+      } catch (const Error& error) {
+        return error.is(code::kFault);
+      }
+    };
+    if (!tryFree()) watch(tryFree);
+    trimLater(bytes_);
+  }
+
+  const Address address;
+
+ private:
+  Driver& driver_;
+  const StreamHandle handle_;
+  const std::size_t bytes_;
+};
+
 // Decodes and resizes `files`, of which the first is number `first` of the batch.
 void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, std::vector<Input>& files, std::size_t first) {
   Device& device = stream.device;
@@ -21,15 +50,8 @@ void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, std::vect
   // So that the device's heap has the block next time.
   while (rounded < bytes) rounded += rounded < kGroupBytes ? rounded : 64 << 20;
 
-  // This stream frees a block only when it is idle, so nothing queued still uses the one that it gets.
-  const Address table = driver.allocate(rounded, handle);
-  std::shared_ptr<void> scratch(nullptr, [&](void*) {
-    try {
-      driver.free(table, handle);
-    } catch (const Error&) {
-      // The device has faulted.
-    }
-  });
+  const Scratch scratch(device, handle, rounded);
+  const Address table = scratch.address;
   Address next = table + kTableBytes;
   for (auto& file : files) {
     file.to = next;

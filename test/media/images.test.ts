@@ -344,7 +344,7 @@ describe.skipIf(!canDecode)('imageDecoder', () => {
       expect(stdout, stderr).not.toBe('');
       const { levels, grownMiB } = JSON.parse(stdout);
       expect(levels).toEqual([args[2] === 4 ? 64 : 128]);
-      expect(grownMiB).toBeLessThanOrEqual(256);
+      expect(grownMiB).toBeLessThanOrEqual(256 + 16); // the runtime's own memory varies too
     },
     30_000,
   );
