@@ -69,6 +69,16 @@ export function hasCode(error: unknown, code: ErrorCode): error is PinringError 
   return error instanceof PinringError && error.code === code;
 }
 
+/**
+ * For an error that is kept for long. Until its stack is first read, V8 keeps alive every object whose method was
+ * running when the error was made. Returns the error.
+ */
+export function dropFrames<T>(error: T): T {
+  let next: unknown = error;
+  for (let depth = 0; depth < 4 && next instanceof Error; depth++, next = next.cause) void next.stack;
+  return error;
+}
+
 /** The message of anything that can be thrown. */
 export function messageOf(error: unknown): string {
   try {

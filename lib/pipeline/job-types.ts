@@ -99,7 +99,7 @@ export type Lengths<F extends InputFields, Length = number> = {
 /** A one-element integer array that holds a length. */
 export type DeviceLength = DeviceArray<IntegerType>;
 
-/** Page-locked memory to fill. End it with exactly one of `publish`, `skip` and `fail`; disposing of it skips it. */
+/** Page-locked memory to fill. End it with exactly one of `publish`, `skip` and `fail`; else its task fails. */
 export interface Slot<L extends LayoutSource = Layout, Task = number, Meta = unknown, Published = void>
   extends Disposable {
   /** The chunk's place in the pipeline's order, from 0. */

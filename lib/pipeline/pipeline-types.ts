@@ -193,7 +193,7 @@ type Tasks<J> = (number extends TaskOf<J> ? number : never) | Iterable<TaskOf<J>
 export interface Pipeline<J extends Job = Job, Finished = false> extends AsyncDisposable {
   /**
    * The results for a count of tasks (0 to n - 1), for an iterable (pulled as slots come free), or, with no tasks,
-   * until every producer has returned. One run at a time; leaving the loop drops what is unread.
+   * until every producer has returned. Leaving the loop drops what is unread.
    */
   run<Leased extends boolean = false>(
     tasks?: Tasks<J>,

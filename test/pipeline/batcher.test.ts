@@ -76,7 +76,7 @@ test('with delayMs a batch waits until it is full, its time has come, or the pip
   await Promise.all([first, call(2)]);
   expect(await pipe.producers[0].batchesSeen()).toEqual([[9], [5], [1, 2]]);
   const last = call(3);
-  expect(() => pipe.run(1)).toThrow(/must wait/);
+  expect(() => pipe.run()).toThrow(/must wait/);
   const closing = pipe.close();
   expect(await endOf(call(4))).toBe('CLOSED');
   await closing;
@@ -172,7 +172,7 @@ test('bad options are refused when it is made', async () => {
   expect(() => pipe.batcher({ maxItems: 3 })).toThrow(/maxItems \(3\) does not divide output.rows \(16\)/);
   for (const options of [undefined, { maxItems: 2, sizeOf: () => 1 }, { maxItems: 2, delay: 1 }])
     expect(() => pipe.batcher(options)).toThrow(TypeError);
-  const run = pipe.run(1);
+  const run = pipe.run();
   expect(await endOf(pipe.batcher({ maxItems: 2 })(1))).toBe('BUSY');
   await run.return();
 });

@@ -24,7 +24,7 @@ test.each([true, false])(
     const pipe = await open({ producers: 2, slots: 3, ordered, maxQueued: 1 });
     const lists = upTo(20).map((id) => upTo(15).map((i) => id * 100 + i));
     const maps = lists.map((tasks) => collect(pipe.map(tasks)));
-    expect(() => pipe.run(1)).toThrow(/must wait/);
+    expect(() => pipe.run()).toThrow(/must wait/);
     expectOutput(await pipe.submit(7), 7);
     for (const [i, results] of (await Promise.all(maps)).entries()) {
       expect(tasksOf(results)).toEqual(lists[i]);
@@ -62,7 +62,7 @@ test.skipIf(!ReadableStream.from)('cancelling a stream of a map cancels a source
   const pending = reader.read();
   await reader.cancel();
   expect([(await pending).done, isCancelled]).toEqual([true, true]);
-  await collect(pipe.run(1));
+  await pipe.run().return();
 });
 
 test("errors come at their place, skips are left out, and a source's error comes last", async () => {
@@ -80,27 +80,24 @@ test("errors come at their place, skips are left out, and a source's error comes
   expect(tasksOf(seen)).toEqual([1]);
 });
 
-test('a throw that first disposed of its slot fails its own map, and no other', async () => {
-  const cleanUp = latch();
-  const params = { style: 'using', cleanUp: cleanUp.words };
-  const pipe = await open({ params, producers: 2 }, jobNamed('scripted'));
-  const failure = failureOf(collect(pipe.map([{ action: 'throw' }])));
-  await until(() => pipe.stats().skipped === 1);
-  expect((await collect(pipe.map([{ action: 'skip' }, { id: 1 }]))).length).toBe(1);
-  cleanUp.open();
-  expect((await failure).code).toBe('PRODUCER_FAILED');
+test.each(['sync', 'async'])('a %s source may refill one buffer, also while its tasks have to queue', async (kind) => {
+  const pipe = await open({ slots: 2 }, jobNamed('values'));
+  function* refilled() {
+    const task = { numbers: new Int32Array(1) };
+    for (; task.numbers[0] < 12; task.numbers[0]++) yield task;
+  }
+  async function* later() {
+    yield* refilled();
+  }
+  const results = await collect(pipe.map(kind === 'sync' ? refilled() : later(), { ahead: 6 }));
+  expect(results.map(({ meta }) => meta.numbers[0])).toEqual(upTo(12));
 });
 
-test('such a throw reaches a map whose tasks never end', async () => {
-  const cleanUp = latch();
-  const pipe = await open({ params: { style: 'using', cleanUp: cleanUp.words }, producers: 2 }, jobNamed('scripted'));
-  function* tasks() {
-    for (yield { action: 'throw' }; ; ) yield { id: 1 };
-  }
-  const failure = failureOf(collect(pipe.map(tasks())));
-  await until(() => pipe.stats().skipped === 1);
-  cleanUp.open();
-  expect((await failure).code).toBe('PRODUCER_FAILED');
+test('a queued task that cannot be copied fails at its place', async () => {
+  const pipe = await open({ slots: 1 });
+  const [bad, ends] = [{ call() {} }, []];
+  await collect(pipe.map([1, bad, 2], { ahead: 3, onError: (error) => ends.push(error) }), ends);
+  expect([tasksOf(ends), ends[1].code]).toEqual([[1, bad, 2], 'CHUNK_FAILED']);
 });
 
 test('a signal or an abort ends it at once', async () => {

@@ -20,19 +20,20 @@ describe('a throw', () => {
     ['using', 1],
     ['using', 3],
     ['claims', 1],
-  ])('ends no run before its clean-up has, in the style %s with %i loops', async (style, count) => {
+  ])('fails its chunk however long its clean-up takes, in the style %s with %i loops', async (style, count) => {
     const cleanUp = latch();
     const pipe = await open({ params: { style, count, cleanUp: cleanUp.words } });
     const run = outcomes(pipe, tasksWith({ action: 'throw' }));
     const state = watch(run);
     await cleanUp.reached();
     await until(() => pipe.stats().chunks === 5);
-    // Beside other loops, which go on, the chunk has failed by now.
-    if (count === 1) expect(state.settled).toBe(false);
+    // A slot that was disposed of, or left beside other loops, has failed by now.
+    const waits = style === 'plain' && count === 1;
+    if (waits) expect(state.settled).toBe(false);
     cleanUp.open();
     const { ids, errors } = await run;
     expect([ids, errors[0].code]).toEqual([upTo(5), 'PRODUCER_FAILED']);
-    if (count === 1) expect(errors.map(({ cause }) => cause.message)).toEqual(['thrown for 5']);
+    if (waits) expect(errors.map(({ cause }) => cause.message)).toEqual(['thrown for 5']);
   });
 
   test.each(['plain', 'using', 'claims'])('is the cause of its own chunk, in the style %s', async (style) => {
@@ -47,12 +48,6 @@ describe('a throw', () => {
     expect([ids, errors.map(({ code, task }) => [code, task.id])]).toEqual([[0, 2], [['PRODUCER_FAILED', 1]]]);
     expect(errors[0].message).toMatch(/left the loop, and went on/);
   });
-
-  test('after a skip reaches the run', async () => {
-    const pipe = await open();
-    const { ids, errors } = await outcomes(pipe, [{ id: 0, action: 'skipThenThrow' }, { id: 1 }]);
-    expect([ids, errors.map(({ cause }) => cause.message)]).toEqual([[1], ['thrown after 0']]);
-  });
 });
 
 test('a loop that is left beside one that waits fails its chunk', async () => {
@@ -61,11 +56,21 @@ test('a loop that is left beside one that waits fails its chunk', async () => {
   expect((await pipe.submit({ id: 2 })).output.id[0]).toBe(2);
 });
 
-test('disposing of a slot skips it, whatever the producer then waits for', async () => {
-  const after = latch();
-  const pipe = await open({ taskTimeoutMs: 500 });
-  expect((await failureOf(pipe.submit({ action: 'dispose', after: after.words }))).code).toBe('SKIPPED');
-  expect(pipe.stats()).toMatchObject({ skipped: 1, failed: 0 });
+test.each(['plain', 'claims'])(
+  "disposing of a task's slot fails it, whatever the producer then waits for: %s",
+  async (style) => {
+    const pipe = await open({ params: { style } });
+    const error = await failureOf(pipe.submit({ action: 'dispose', after: 'for ever' }));
+    expect([error.code, error.message]).toEqual(['PRODUCER_FAILED', expect.stringMatching(/disposed of the slot/)]);
+    expect(pipe.stats()).toMatchObject({ skipped: 0, failed: 1 });
+  },
+);
+
+test('a producer that returns skips the slot that it left its loop with, but not one that it disposed of', async () => {
+  const codes = ['plain', 'using'].map(
+    async (style) => (await failureOf((await open({ params: { style } })).submit({ action: 'break' }))).code,
+  );
+  expect(await Promise.all(codes)).toEqual(['SKIPPED', 'PRODUCER_FAILED']);
 });
 
 test.each([true, false])(
@@ -91,28 +96,6 @@ test.each([true, false])(
     expect((await collect(run)).map(({ meta }) => meta)).toEqual(['one', 'two']);
   },
 );
-
-test('a run ends when a producer that disposed of its last slot has nothing left to do', async () => {
-  const pipe = await open();
-  const warnings = [];
-  const note = (warning) => warnings.push(warning.message);
-  process.on('warning', note);
-  expect(await collect(pipe.run([{ action: 'dispose', after: 'for ever' }]))).toEqual([]);
-  await pipe.producers[0].isThere();
-  process.off('warning', note);
-  expect(warnings).toEqual([]);
-});
-
-test('close() does not hide from a run a throw that is under way', async () => {
-  const cleanUp = latch();
-  const pipe = await open({ params: { style: 'using', cleanUp: cleanUp.words } });
-  const failure = failureOf(collect(pipe.run([{ id: 1, action: 'throw' }])));
-  const closed = pipe.close();
-  await until(() => pipe.stats().skipped === 1);
-  cleanUp.open();
-  expect((await failure).cause.message).toBe('thrown for 1');
-  await closed;
-});
 
 test('leaving a run closes a source that is idle', async () => {
   const pipe = await open();

@@ -91,7 +91,7 @@ describe('run', () => {
   });
 
   test('a skipped chunk is left out', async () => {
-    const tasks = [0, { fill: 'skip' }, 2, { fill: 'dispose' }, 4, { fill: 'skip' }];
+    const tasks = [0, { fill: 'skip' }, 2, { fill: 'skip' }, 4, { fill: 'skip' }];
     expect(tasksOf(await collect(pipe.run(tasks)))).toEqual([0, 2, 4]);
   });
 
@@ -124,15 +124,22 @@ describe('run', () => {
     expectOutput(await pipe.submit(1), 1);
   });
 
-  test('a run excludes other runs, submits and claims, and the other way round', async () => {
-    const run = pipe.run(3);
-    for (const call of [() => pipe.run(1), () => pipe.submit(1), () => pipe.claim(), () => pipe.tryClaim()]) {
-      expect((await failureOf(call)).code).toBe('BUSY');
-    }
-    expect(tasksOf(await collect(run))).toEqual([0, 1, 2]);
-    const submitted = pipe.submit(1);
-    expect((await failureOf(() => pipe.run(1))).code).toBe('BUSY');
-    await submitted;
+  test('runs overlap with each other and with calls, also calls made while a result is in hand', async () => {
+    const nested = async () => {
+      for await (const { task } of pipe.run(20)) expectOutput(await pipe.submit(task + 100), task + 100);
+    };
+    const [first, second] = await Promise.all([collect(pipe.run(50)), collect(pipe.run(30)), nested()]);
+    expect([tasksOf(first), tasksOf(second)]).toEqual([upTo(50), upTo(30)]);
+  });
+
+  test('a run goes on beside calls that always fill the queue', async () => {
+    let isOver = false;
+    const callers = upTo(12).map(async () => {
+      while (!isOver) await pipe.submit(1);
+    });
+    expect(tasksOf(await collect(pipe.run(10)))).toEqual(upTo(10));
+    isOver = true;
+    await Promise.all(callers);
   });
 
   test('several leases keep their contents, and one is held while the rest flow', async () => {

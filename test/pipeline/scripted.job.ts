@@ -8,8 +8,6 @@ export const layout = {
   output: { id: [Int32Array, 4] },
 };
 
-export const isThere = () => true;
-
 async function pass(latch) {
   Atomics.add(latch, 0, 1);
   while (!Atomics.load(latch, 1)) await sleep(1);
@@ -27,7 +25,7 @@ async function act(slot) {
   if (action === 'exit') process.exit(3);
   if (action === 'hang') await new Promise(() => {});
   if (action === 'break') return true;
-  if (action === 'skip' || action === 'skipThenThrow') slot.skip();
+  if (action === 'skip') slot.skip();
   else if (action === 'dispose') slot[Symbol.dispose]();
   else if (action === 'fail') slot.fail(new Error(`failed ${id}`));
   else slot.publish();

@@ -23,13 +23,12 @@ function setUp() {
   const fail = (error) => {
     throw error;
   };
-  const table = new SlotTable(views, true, { fail, isStopping: false });
+  const table = new SlotTable(views, true, { fail, isStopping: false }, { waiters: 1 });
   const [offered, done] = [[], []];
   const recipient = { lease: true, isOwed: true, finished: (record) => done.push(record) };
   table.waiters.add({
     advance() {
       while (table.hasRoom) offered.push(table.offer(offered.length, recipient));
-      return true;
     },
   });
   table.advance();

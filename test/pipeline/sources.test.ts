@@ -19,6 +19,17 @@ test.each([true, false])('a run lasts until every producer has returned, with or
   expect(await pipe.close()).toEqual([100]);
 });
 
+test('a run without tasks excludes all other work, and the other way round', async () => {
+  const pipe = await open({ params: { source: 'counted', count: 50 } });
+  const run = pipe.run();
+  for (const call of [() => pipe.run(), () => pipe.run(1), () => pipe.submit(1), () => pipe.claim()])
+    expect((await failureOf(call)).code).toBe('BUSY');
+  await run.return();
+  const submitted = pipe.submit(1);
+  expect((await failureOf(() => pipe.run())).code).toBe('BUSY');
+  await submitted;
+});
+
 test('a producer may hold several slots, give up a claim, and wait in one while the pipeline closes', async () => {
   const pipe = await open({ params: { source: 'pairs' } });
   await until(async () => (await pipe.producers[0].claims()).length > 0);

@@ -68,7 +68,7 @@ const applications = {
   },
 };
 
-function checkEndings(tasks, endings, { style, count, catches, finishers }, isRun) {
+function checkEndings(tasks, endings, { style, count, finishers }, isRun) {
   const actions = tasks.map((task) => task.action);
   const mayRunOut = actions.includes('break');
   const ranOut = endings.some(({ message }) => /No producer is left/.test(message ?? ''));
@@ -86,21 +86,18 @@ function checkEndings(tasks, endings, { style, count, catches, finishers }, isRu
       publishForFinisherToExit: [finishers ? 'FINISHER_FAILED' : 'result'],
       publishForFinisherToHang: [finishers ? 'TIMEOUT' : 'result'],
       skip: ['SKIPPED'],
-      dispose: ['SKIPPED'],
+      dispose: ['PRODUCER_FAILED'],
       fail: ['CHUNK_FAILED'],
-      throw: isDisposed ? ['PRODUCER_FAILED', 'SKIPPED'] : ['PRODUCER_FAILED'],
+      throw: ['PRODUCER_FAILED'],
       exit: ['PRODUCER_FAILED'],
       hang: ['TIMEOUT'],
-      break: ['SKIPPED'],
+      break: [isDisposed ? 'PRODUCER_FAILED' : 'SKIPPED'],
     }[task.action];
     // A thread that dies takes the slots of its other loops with it.
     if (count > 1 || ranOut) allowed.push('PRODUCER_FAILED');
     if (ranOut && isRun) allowed.push('SKIPPED');
     expect(allowed, `task ${task.id} (${task.action})`).toContain(ending);
   }
-  // Only a throw beside other claims can come after its run: nothing shows that it is under way.
-  const throws = actions.includes('throw') && !catches && !(style === 'claims' && count > 1);
-  if (isRun && throws) expect(endings.some((ending) => ending instanceof Error)).toBe(true);
 }
 
 test('every task ends in exactly one result, error or skip that its job asked for', async () => {

@@ -1,4 +1,4 @@
-// Calls, batchers and maps side by side on ragged slots, with and without finishers, while their callers give up and
+// Calls, batchers, maps and runs side by side on ragged slots, with and without finishers, while their callers give up and
 // the pipeline ends at random moments. Each caller gets its own ending, and no slot is lost.
 import { setImmediate as turn } from 'node:timers/promises';
 import fc from 'fast-check';
@@ -14,7 +14,7 @@ const action = fc.oneof(
   { weight: 1, arbitrary: fc.constantFrom('throw', 'publishForFinisherToExit') },
 );
 const step = fc.record({
-  name: fc.constantFrom('submit', 'batch', 'batch', 'lateBatch', 'map', 'giveUp', 'giveUp', 'turn', 'await'),
+  name: fc.constantFrom('submit', 'batch', 'batch', 'lateBatch', 'map', 'run', 'giveUp', 'giveUp', 'turn', 'await'),
   actions: fc.array(action, { minLength: 1, maxLength: 7 }),
   pick: fc.nat(99),
   lease: fc.boolean(),
@@ -44,7 +44,8 @@ class Application {
   excuses = [];
   lastId = 0;
 
-  constructor(pipe, { finishers, maxQueued }) {
+  constructor(pipe, { finishers, maxQueued, ordered }) {
+    this.ordered = ordered;
     this.pipe = pipe;
     this.finishers = finishers;
     this.refusals = maxQueued < Infinity ? ['QUEUE_FULL'] : [];
@@ -102,12 +103,27 @@ class Application {
     this.begin(read, source !== 'hangs');
   }
 
+  run(tasks) {
+    this.begin(async (_, excuses) => {
+      const endings = [];
+      try {
+        for await (const result of this.pipe.run(tasks, { onError: ({ code }) => endings.push(code) }))
+          endings.push(idOf(result));
+      } catch (error) {
+        return expect(excuses()).toContain(nameOf(error));
+      }
+      const all = tasks.map((task) => this.expected(task)).filter((ending) => ending !== 'SKIPPED');
+      expect(this.ordered ? endings : endings.sort()).toEqual(this.ordered ? all : all.sort());
+    });
+  }
+
   async take(step) {
     const { name, actions, pick, lease } = step;
     const tasks = actions.map((action) => ({ id: ++this.lastId, action }));
     const caller = this.callers.at(-1 - (pick % Math.min(8, this.callers.length)));
     if (name === 'submit') this.call(tasks[0], (task, signal) => this.pipe.submit(task, { signal, lease }));
     else if (name === 'map') this.map(tasks, step);
+    else if (name === 'run') this.run(tasks);
     else if (name === 'giveUp') caller?.giveUp();
     else if (name === 'turn') await turn();
     else if (name === 'await') await (caller?.endsByItself && caller.done);
@@ -131,7 +147,7 @@ class Application {
     });
     for (const slot of claims) slot.skip();
     // It is BUSY if a request or a map is left.
-    await pipe.run(0).next();
+    await pipe.run().return();
     await pipe.close();
   }
 }

@@ -61,6 +61,8 @@ async function open(job = {}) {
 
 const WORK = ['run', 'submit', 'claim', 'tryClaim', 'map', 'batcher'];
 const ENDED = all('CLOSED', ...WORK, 'producers', 'consumers');
+/** A run that is dropped ends. */
+const kept = [];
 const crash = (pipe) => outcomeOf(() => pipe.submit('crash'));
 table(
   'Pipeline',
@@ -80,8 +82,9 @@ table(
   },
   {
     idle: [open, 'ok'],
-    'during a run': [after(open, (pipe) => pipe.run(9).next()), 'ok', all('BUSY', ...WORK)],
-    'during a map': [after(open, (pipe) => pipe.map(9, { ahead: 1 }).next()), 'ok', { run: 'BUSY' }],
+    'during a run': [after(open, (pipe) => pipe.run(1).next()), 'ok'],
+    'during a run without tasks': [after(open, (pipe) => kept.push(pipe.run())), 'ok', all('BUSY', ...WORK)],
+    'during a map': [after(open, (pipe) => pipe.map(9, { ahead: 1 }).next()), 'ok'],
     'after a run was left': [after(open, (pipe) => pipe.run(2).return()), 'ok'],
     'with a lease out': [after(open, (pipe) => pipe.submit(1, { lease: true })), 'ok'],
     closed: [after(open, (pipe) => pipe.close()), 'ok', ENDED],

@@ -46,7 +46,7 @@ export class Controller {
     this.#keepAlive = new KeepAlive(tickMsFor(options), () => this.#tick());
     this.lifecycle = new Lifecycle({
       stop: (reason, failed) => this.#stop(reason, failed),
-      isWatched: () => this.#keepAlive.waiters > 0 || this.#parts?.work.hasReader === true,
+      isWatched: () => this.#keepAlive.waiters > 0 || (this.#parts?.work.mappings.size ?? 0) > 0,
     });
     this.pool = new WorkerPool(options, this.lifecycle);
   }
@@ -126,7 +126,13 @@ export class Controller {
     this.devices = await lifecycle.unlessFailed(found);
     const roomBytes = Math.min(hostRoomBytes() / 2, ...this.devices.map(({ memoryBytes }) => memoryBytes));
     const memory = new SlotMemory(plan, chooseSlots(options, plan, producers, roomBytes), this.devices);
-    const table = new SlotTable(new SlotViews(memory.memory), options.workers.ordered, lifecycle, this.#trace);
+    const table = new SlotTable(
+      new SlotViews(memory.memory),
+      options.workers.ordered,
+      lifecycle,
+      this.#keepAlive,
+      this.#trace,
+    );
     const work = new Work(table, pool, this.#keepAlive, options);
     const finishers = new FinisherPool(table, pool, this.#trace);
     if (options.finishers > 0) table.lastStage = finishers;
@@ -157,7 +163,6 @@ export class Controller {
       lifecycle.moveTo('draining');
       await this.#drain();
       lifecycle.moveTo('finishing');
-      work.currentRun?.detach();
       work.table.views.ring.end(Status.closing);
       await lifecycle.unlessFailed(pool.finish(CLOSE_GRACE_MS));
       lifecycle.moveTo('stopping');
@@ -185,14 +190,13 @@ export class Controller {
     const drained = deferred<void>();
     table.waiters.add({
       advance() {
-        if (work.isDrained) drained.resolve();
-        return true;
+        if (table.out + requests.queued === 0) drained.resolve();
       },
     });
     queueMicrotask(table.advance);
     while (!(await within(this.lifecycle.unlessFailed(drained.promise), CLOSE_GRACE_MS))) {
       // What is still being filled, and is owed to nobody, may never end: an unpublished claim, or a silent source.
-      requests.refuse(({ isOwed }) => !isOwed && { reason: refusal() });
+      requests.refuse(({ isOwed, needsProducer }) => !isOwed && !needsProducer && { reason: refusal() });
       for (const [record, owner] of table.withProducers())
         if (!record.recipient?.isOwed) table.revoke(record, owner, undefined, pool.living.get(owner));
       this.#parts?.finishers.dropUnwanted();
@@ -208,7 +212,6 @@ export class Controller {
     const inUse = work?.table.isInApplicationsHands;
     if (failed) for (const mapping of work?.mappings ?? []) mapping.fail(reason);
     work?.requests.refuse(() => ({ reason }));
-    if (failed) work?.currentRun?.fail(reason);
     work?.table.views.ring.end(failed ? Status.aborted : Status.closing);
     await this.#keepAlive.during(this.pool.stopAll(reason, failed));
     this.#trace?.close();

@@ -12,6 +12,7 @@ import type {
 import { Controller } from './controller.ts';
 import { checkSettings } from './options.ts';
 import type { Stats } from './stats.ts';
+import type { Mapping } from './work/mapping.ts';
 import { RequestBatcher } from './work/request-batcher.ts';
 import type { Work } from './work/work.ts';
 import { remote } from './workers/remote.ts';
@@ -45,18 +46,11 @@ class Handle {
   }
 
   run(tasks?: unknown, options?: RunOptions): unknown {
-    return this.#heldBy({ ...this.#controller.accept(this).run(tasks, options) });
+    return this.#iterate(this.#controller.accept(this).run(tasks, options));
   }
 
   map(tasks: unknown, options?: MapOptions): unknown {
-    const results = this.#controller.accept(this).map(tasks, options);
-    return this.#heldBy({
-      [Symbol.asyncIterator]() {
-        return this;
-      },
-      next: () => results.next(),
-      return: () => results.return?.(),
-    });
+    return this.#iterate(this.#controller.accept(this).map(tasks, options));
   }
 
   batcher(options: BatcherOptions<unknown>): unknown {
@@ -100,8 +94,13 @@ class Handle {
     await this.close();
   }
 
-  // Whoever holds a run or a map holds the pipeline.
-  #heldBy(iterator: object): object {
+  #iterate(mapping: Mapping): object {
+    const iterator: object = {
+      [Symbol.asyncIterator]: () => iterator,
+      next: () => mapping.next(iterator),
+      return: async () => mapping.end(),
+    };
+    // Whoever holds a run or a map holds the pipeline.
     return Object.defineProperty(iterator, Symbol('pipeline'), { value: this });
   }
 }

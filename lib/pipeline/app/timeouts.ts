@@ -1,19 +1,14 @@
 // Enforces taskTimeoutMs and leaseTimeoutMs, at each tick of the pipeline's timer. For the application's thread.
 import { now } from '../../clock.ts';
 import { PinringError } from '../../errors.ts';
-import { Outcome } from '../../ring/headers.ts';
-import { RingWord, SlotNumber, SlotWord } from '../../ring/layout.ts';
+import { RingWord, SlotNumber } from '../../ring/layout.ts';
 import { APPLICATION } from '../../ring/ring.ts';
-import { Doubt } from '../shared/worker-status.ts';
 import type { ResolvedOptions } from './options.ts';
 import type { SlotRecord } from './slots/slot-record.ts';
 import type { Work } from './work/work.ts';
 import type { FinisherPool } from './workers/finisher-pool.ts';
 import type { WorkerHandle } from './workers/worker-handle.ts';
 import type { WorkerPool } from './workers/worker-pool.ts';
-
-/** How long a run's end waits to see whether a producer that disposed of a slot was in the middle of a throw. */
-const DOUBT_MS = 10_000;
 
 export function tickMsFor({ workers }: ResolvedOptions): number {
   return Math.max(5, Math.min(50, workers.taskTimeoutMs / 4));
@@ -74,7 +69,6 @@ export class Timeouts {
       this.#endRetired();
       this.#checkFinishers();
     }
-    this.#checkDoubts();
     if (this.#leaseMs < Infinity && isAwaited) this.#checkHeldSlots();
   }
 
@@ -89,11 +83,8 @@ export class Timeouts {
       // A source may be quiet for as long as it likes, provided that its thread is not stuck.
       const heartbeat = record.hasTask ? 0 : worker.status.heartbeat;
       if (this.#watch.elapsedMs(`chunk ${record.index} ${heartbeat}`) <= this.#taskMs) continue;
-      const what = `more than ${this.#taskMs} ms (taskTimeoutMs).`;
-      const isSkipped = headers.word(record.slot, SlotWord.outcome) === Outcome.skipped;
-      const error = isSkipped ? undefined : record.failure('TIMEOUT', `took ${worker.name} ${what}`);
-      if (table.revoke(record, owner, error, worker))
-        this.#pool.retire(worker, error ?? new PinringError('TIMEOUT', `Its thread was blocked for ${what}`), true);
+      const error = record.failure('TIMEOUT', `took ${worker.name} more than ${this.#taskMs} ms (taskTimeoutMs).`);
+      if (table.revoke(record, owner, error, worker)) this.#pool.retire(worker, error, true);
     }
     return filling.some(([record]) => record.hasTask);
   }
@@ -134,24 +125,6 @@ export class Timeouts {
     for (const worker of [...this.#pool.workers.finisher]) this.#pool.onFailure(worker, error);
   }
 
-  /** Lets a run or a map end without a producer that disposed of a slot, and then neither asked for another nor ended. */
-  #checkDoubts(): void {
-    const { currentRun, table, mappings } = this.#work;
-    if (mappings.size === 0 && (!currentRun || table.out > 0)) return;
-    for (const worker of this.#work.producersInDoubt()) {
-      const doubt = `doubt ${worker.init.owner} ${worker.status.lastSkip}`;
-      if (!worker.hasGoneIdle(doubt)) {
-        if (this.#watch.elapsedMs(doubt) <= DOUBT_MS) continue;
-        const remedy = 'Call slot.skip(), which tells the run that no throw is under way.';
-        process.emitWarning(
-          `pinring: a run waited ${DOUBT_MS} ms for ${worker.name}, which disposed of a slot. ${remedy}`,
-        );
-      }
-      worker.status.doubt = Doubt.possible;
-      this.#work.table.advance();
-    }
-  }
-
   #endRetired(): void {
     const retired = [...this.#pool.living.values()].filter(
       (it) => it.state === 'retired' && it.status.hasStoppedClaiming,
@@ -164,7 +137,7 @@ export class Timeouts {
 
   /** Refuses the calls that have waited too long for a slot that only a waiting party could free. */
   #checkHeldSlots(): void {
-    const { table, requests, currentRun } = this.#work;
+    const { table, requests } = this.#work;
     const stall = `stall ${table.nextIndex}`;
     // A producer that waits in claim() may yet publish its other slots, when some I/O ends. So unless the user has set
     // leaseTimeoutMs, it counts as stuck only if its event loop has nothing left to do.
@@ -186,8 +159,6 @@ export class Timeouts {
       requests.refuse(
         (request) => request.isQueued && request.isAwaited && isOverdue(request) && isLongStall && { reason },
       );
-      const reader = currentRun?.starvedReader;
-      if (reader && isOverdue(reader) && isLongStall) currentRun?.fail(reason);
     } else if (isLongStall) {
       // Ending these producers frees their slots, and the calls behind them go on.
       const revoked = claims.filter(({ record, worker }) => {

@@ -6,7 +6,7 @@ import { MAY_SPIN, now, turn } from '../../clock.ts';
 import { addon } from '../../device/addon/load.ts';
 import { joinProfiler } from '../../device/profiler.ts';
 import { hasCode, PinringError } from '../../errors.ts';
-import { Outcome, ValueKind } from '../../ring/headers.ts';
+import { Outcome } from '../../ring/headers.ts';
 import { RingWord, SlotNumber, SlotWord } from '../../ring/layout.ts';
 import { NONE, Status, whenRung } from '../../ring/ring.ts';
 import { type Filler, HeldSlot, publishSlot } from '../shared/held-slot.ts';
@@ -14,7 +14,6 @@ import type { HostPort, Loop, LoopContext } from '../shared/messages.ts';
 import { readValue, type ValueStore } from '../shared/slot-values.ts';
 import { SlotViews } from '../shared/slot-views.ts';
 import { WorkerStatus } from '../shared/worker-status.ts';
-import { UnfinishedSlots } from './unfinished-slots.ts';
 
 /** How long the loop may run before it lets timers and messages run. */
 const TURN_MS = 2;
@@ -35,15 +34,18 @@ export class ProducerLoop implements Loop, Filler {
   readonly #signal: AbortSignal;
   readonly #timeoutMs: number;
   readonly #status: WorkerStatus;
-  readonly #unfinished: UnfinishedSlots;
   readonly #profiled: boolean;
   /** With `release: 'poll'`, one producer stays awake between tasks, since waking it would add to a round trip. */
   readonly #spins: boolean;
   /** An array, since a Set would rebuild its table every few chunks. */
   readonly #held: HeldSlot[] = [];
   readonly #scratches: ArrayBufferLike[] = [];
-  /** The job's loops over its slots that have begun and not ended. */
-  #loops = 0;
+  /**
+   * Tasks' slots that the job disposed of, or left its loop with, but did not end. A throw does both, so they are not
+   * ended at once: if the producer fails first, the application fails their chunks with its error as the cause.
+   */
+  readonly #unended: HeldSlot[] = [];
+  #abandonDue: NodeJS.Immediate | undefined;
   /** Its loops and claims that wait for a slot. */
   #waiting = 0;
   #asked = false;
@@ -62,7 +64,6 @@ export class ProducerLoop implements Loop, Filler {
     this.#signal = signal;
     this.#timeoutMs = settings.taskTimeoutMs;
     this.#status = new WorkerStatus(host.init.status);
-    this.#unfinished = new UnfinishedSlots(this.views, this.#status, host);
     this.#spins = MAY_SPIN && settings.poll && host.init.index === 0;
     this.#profiled = joinProfiler(`pinring producer ${host.init.index}`);
   }
@@ -74,27 +75,26 @@ export class ProducerLoop implements Loop, Filler {
   readonly #forJob = {
     [Symbol.asyncIterator]: (): AsyncIterator<HeldSlot> => this.#iterate(),
     tryClaim: (): HeldSlot | null => {
-      this.#ask(0);
+      this.#ask();
       // A loop of these may never let the event loop turn.
-      if (!this.#halted && this.#unfinished.isPending) this.#unfinished.flush();
+      if (this.#abandonDue) this.#endUnended(Outcome.abandoned);
       const slot = this.#tryClaim();
       if (!slot && this.#isOver()) throw closed();
       return slot;
     },
     claim: async (options?: { signal?: AbortSignal }): Promise<HeldSlot> => {
       const signal = checkSignal(checkOptions('claim()', options, ['signal']).signal);
-      this.#ask(0);
+      this.#ask();
       const slot = await this.#claim(true, signal);
       if (slot) return slot;
       throw closed();
     },
   };
 
-  ended(slot: HeldSlot, outcome: number): void {
+  ended(slot: HeldSlot): void {
     const held = this.#held;
     held[held.indexOf(slot)] = held[held.length - 1];
     held.pop();
-    if (outcome === Outcome.skipped) this.#unfinished.skipped(slot);
     if (this.#profiled && held.length === 0) addon().popRange();
   }
 
@@ -103,9 +103,8 @@ export class ProducerLoop implements Loop, Filler {
   }
 
   disposed(slot: HeldSlot): void {
-    if (this.#halted) return;
-    this.#unfinished.skip(slot);
-    if (this.#waiting > 0) this.#unfinished.asked(false);
+    this.#letGo(slot);
+    this.#abandonSoon();
   }
 
   // A producer that waits in claim(), or on its signal, ends this way when the pipeline closes.
@@ -115,15 +114,16 @@ export class ProducerLoop implements Loop, Filler {
   }
 
   async finish(): Promise<void> {
-    for (const slot of this.#held) slot[Symbol.dispose]();
-    if (!this.#halted) this.#unfinished.returned();
+    // Returning is how a producer says that it has no more data, so what it still holds is skipped.
+    if (this.#abandonDue) this.#endUnended(Outcome.abandoned);
+    for (const slot of [...this.#held]) this.#letGo(slot);
+    this.#endUnended(Outcome.skipped);
     this.halt();
   }
 
   // The slots that it holds stay as they are, for the application to fail.
   halt(): void {
     this.#halted = true;
-    this.#unfinished.halt();
     clearInterval(this.#heartbeat);
   }
 
@@ -131,13 +131,28 @@ export class ProducerLoop implements Loop, Filler {
     return this.#halted || this.views.ring.read(RingWord.status) !== Status.open;
   }
 
-  /** `ownLoops` is 1 if a loop asks, whose last slot was `previous`. */
-  #ask(ownLoops: number, previous?: HeldSlot | null): void {
+  #ask(): void {
     if (!this.#asked) this.#host.post({ type: 'ready' });
     this.#asked = true;
-    if (this.#halted || !this.#unfinished.isPending) return;
-    const alone = this.#loops === ownLoops && this.#waiting === 0 && !this.#held.some(HeldSlot.isOpen);
-    this.#unfinished.asked(alone, previous);
+    this.#abandonSoon();
+  }
+
+  /** Takes an open slot from the job. One that has no task is skipped, since no caller waits for it. */
+  #letGo(slot: HeldSlot): void {
+    if (this.#halted || !HeldSlot.isOpen(slot)) return;
+    HeldSlot.setAside(slot);
+    if (HeldSlot.hasTask(slot)) this.#unended.push(slot);
+    else HeldSlot.end(slot, Outcome.skipped);
+  }
+
+  #abandonSoon(): void {
+    if (this.#unended.length > 0) this.#abandonDue ??= setImmediate(() => this.#endUnended(Outcome.abandoned));
+  }
+
+  #endUnended(outcome: number): void {
+    clearImmediate(this.#abandonDue);
+    this.#abandonDue = undefined;
+    if (!this.#halted) for (const slot of this.#unended.splice(0)) HeldSlot.end(slot, outcome);
   }
 
   #claimInRing(): number {
@@ -162,20 +177,16 @@ export class ProducerLoop implements Loop, Filler {
         publishSlot(this.views, slot, this.owner, Outcome.withdrawn);
         continue;
       }
-      if (this.#timeoutMs < Infinity && !this.#hasTask(slot))
+      const held = new HeldSlot(this, slot, task);
+      if (this.#timeoutMs < Infinity && !HeldSlot.hasTask(held))
         this.#heartbeat ??= setInterval(() => this.#status.beat(), Math.min(this.#timeoutMs / 4, 1000)).unref();
       if (this.#profiled && this.#held.length === 0) addon().pushRange('fill');
       if (!this.#tookTask) this.#host.post({ type: 'tookTask' });
       this.#tookTask = true;
-      const held = new HeldSlot(this, slot, task);
       this.#held.push(held);
       return held;
     }
     return null;
-  }
-
-  #hasTask(slot: number): boolean {
-    return this.views.headers.word(slot, SlotWord.valueKind) !== ValueKind.noTask;
   }
 
   /** For the job's own claim() if `explicit`, else for a loop. Resolves to null when the pipeline is over. */
@@ -249,23 +260,14 @@ export class ProducerLoop implements Loop, Filler {
     });
   }
 
-  #leave(slot: HeldSlot): void {
-    // Beside other loops, a throw that disposed of the slot might not arrive before the run has ended.
-    const isOpen = HeldSlot.isOpen(slot) || (this.#loops > 0 && this.#unfinished.isBeingSkipped(slot));
-    if (!isOpen || this.#halted) return;
-    if (this.#hasTask(HeldSlot.setAside(slot))) this.#unfinished.leave(slot);
-    else this.#unfinished.skip(slot);
-    if (this.#waiting > 0) this.#unfinished.asked(false);
+  // With no other loop or claim waiting, the slot's fate is left to what the job does next: throw, return or ask again.
+  #leave(slot: HeldSlot | null): void {
+    if (slot) this.#letGo(slot);
+    if (this.#waiting > 0) this.#abandonSoon();
   }
 
   #iterate(): AsyncIterator<HeldSlot> {
     let current: HeldSlot | null = null;
-    let counted = 1;
-    this.#loops++;
-    const end = (): void => {
-      this.#loops -= counted;
-      counted = 0;
-    };
     const give = (slot: HeldSlot | null): IteratorResult<HeldSlot> => {
       current = slot;
       return slot ? { value: slot, done: false } : DONE;
@@ -275,17 +277,15 @@ export class ProducerLoop implements Loop, Filler {
         if (current && HeldSlot.isOpen(current)) {
           const message = `The loop asked for the next slot, but slot ${current.index} got no publish(), skip() or fail().`;
           // A loop that this ends does not call return().
-          end();
           this.#leave(current);
           return Promise.reject(new TypeError(message));
         }
-        this.#ask(counted, current);
+        this.#ask();
         const slot = now() - this.#turnedAt > TURN_MS || this.#isSpare() ? null : this.#tryClaim();
         return slot ? Promise.resolve(give(slot)) : this.#claim(false).then(give);
       },
       return: async () => {
-        end();
-        if (current) this.#leave(current);
+        this.#leave(current);
         return DONE;
       },
     };

@@ -1,6 +1,6 @@
 // A slot in the hands of whoever fills it: a producer, or the application.
 import { now } from '../../clock.ts';
-import { Outcome } from '../../ring/headers.ts';
+import { Outcome, ValueKind } from '../../ring/headers.ts';
 import { SlotNumber, SlotWord } from '../../ring/layout.ts';
 import { storeError } from './errors.ts';
 import { checkLength, checkLengths } from './field-layout.ts';
@@ -53,10 +53,13 @@ export class HeldSlot {
     return slot.#open;
   }
 
-  /** Takes the slot from the job, but leaves it with its filler until end(). Returns its number in the ring. */
-  static setAside(slot: HeldSlot): number {
+  static hasTask(slot: HeldSlot): boolean {
+    return slot.#filler.views.headers.word(slot.#slot, SlotWord.valueKind) !== ValueKind.noTask;
+  }
+
+  /** Takes the slot from the job, but leaves it with its filler until end(). */
+  static setAside(slot: HeldSlot): void {
     slot.#open = false;
-    return slot.#slot;
   }
 
   static end(slot: HeldSlot, outcome: number): unknown {

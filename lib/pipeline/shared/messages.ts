@@ -89,8 +89,6 @@ export type FromWorker =
   | { type: 'ready' }
   /** Once, for a producer's first slot. */
   | { type: 'tookTask' }
-  /** A producer has asked for a slot again, which ends a doubt that a run may be waiting on. */
-  | { type: 'wentOn' }
   | { type: 'idle'; question: string }
   | { type: 'getValue'; slot: number }
   | { type: 'putValue'; slot: number; value: Serialized }

@@ -1,14 +1,8 @@
 // What the application must know of one worker at once, even if that worker's thread is blocked.
 
-const Word = { gate: 0, waitingClaims: 1, doubt: 2, heartbeat: 3, lastSkip: 4, handed: 5 } as const;
+const Word = { gate: 0, waitingClaims: 1, heartbeat: 2, handed: 3 } as const;
 const RETIRED = 1;
 const CLAIMING = 2;
-
-/**
- * Whether a skip may yet turn out to have been part of a throw, since the producer has not asked for a slot since.
- * `possible`: if the producer fails now, its run gets the error. `awaited`: the run also waits to see.
- */
-export const Doubt = { none: 0, possible: 1, awaited: 2 } as const;
 
 export class WorkerStatus {
   readonly #words: Int32Array;
@@ -40,14 +34,6 @@ export class WorkerStatus {
     Atomics.add(this.#words, Word.heartbeat, 1);
   }
 
-  set doubt(value: number) {
-    Atomics.store(this.#words, Word.doubt, value);
-  }
-
-  set lastSkip(index: number) {
-    Atomics.store(this.#words, Word.lastSkip, index);
-  }
-
   /** Takes the chunk that was handed to a finisher. It and the application may both try, and only one gets true. */
   takeHanded(): boolean {
     return Atomics.exchange(this.#words, Word.handed, 0) === 1;
@@ -57,15 +43,6 @@ export class WorkerStatus {
 
   hand(): void {
     Atomics.store(this.#words, Word.handed, 1);
-  }
-
-  /** The low 32 bits of the index of the chunk that a producer skipped last. */
-  get lastSkip(): number {
-    return Atomics.load(this.#words, Word.lastSkip);
-  }
-
-  get doubt(): number {
-    return Atomics.load(this.#words, Word.doubt);
   }
 
   retire(): void {

@@ -30,8 +30,8 @@ export function countOutcome(
     const cause = loadError(headers, slot);
     record.error = record.failure('CHUNK_FAILED', `failed: ${messageOf(cause)}`, cause);
   } else if (record.outcome === Outcome.abandoned) {
-    const remedy = 'Call skip() or fail(error) on the slot first.';
-    record.error = record.failure('PRODUCER_FAILED', `was lost: its producer left the loop, and went on. ${remedy}`);
+    const what = 'was lost: its producer disposed of the slot, or left the loop, and went on.';
+    record.error = record.failure('PRODUCER_FAILED', `${what} Call skip() or fail(error) on the slot first.`);
   } else if (record.outcome === Outcome.skipped) {
     counters.skipped++;
   } else if (record.outcome !== Outcome.withdrawn) {

@@ -8,6 +8,7 @@ import { publishSlot } from '../../shared/held-slot.ts';
 import type { Serialized } from '../../shared/serialize.ts';
 import { readValue, type ValueStore, writeValue } from '../../shared/slot-values.ts';
 import type { SlotViews } from '../../shared/slot-views.ts';
+import type { KeepAlive } from '../keep-alive.ts';
 import type { Lifecycle } from '../lifecycle.ts';
 import { Counters } from '../stats.ts';
 import type { Trace } from '../trace.ts';
@@ -18,8 +19,8 @@ import { Wakeups } from './wakeups.ts';
 
 /** Work that waits for free slots. */
 export interface Waiter {
-  /** Goes as far as it can. Returns whether a caller now waits for what has been offered. */
-  advance(): boolean;
+  /** Goes as far as it can. */
+  advance(): void;
 }
 
 /** What a chunk goes through after the device. It must end each with finish(). */
@@ -39,6 +40,7 @@ export class SlotTable implements ValueStore {
   lastStage: LastStage | undefined;
   readonly #records: readonly WritableSlotRecord[];
   readonly #lifecycle: Pick<Lifecycle, 'fail' | 'isStopping'>;
+  readonly #callers: Pick<KeepAlive, 'waiters'>;
   readonly #trace: Trace | undefined;
   readonly #wakeups: Wakeups;
   // For each consumer.
@@ -53,7 +55,13 @@ export class SlotTable implements ValueStore {
   #advanceDue = false;
   #offerTime = 0;
 
-  constructor(views: SlotViews, ordered: boolean, lifecycle: Pick<Lifecycle, 'fail' | 'isStopping'>, trace?: Trace) {
+  constructor(
+    views: SlotViews,
+    ordered: boolean,
+    lifecycle: Pick<Lifecycle, 'fail' | 'isStopping'>,
+    callers: Pick<KeepAlive, 'waiters'>,
+    trace?: Trace,
+  ) {
     const { consumers, slots } = views.ring;
     this.views = views;
     this.ordered = ordered;
@@ -62,6 +70,7 @@ export class SlotTable implements ValueStore {
       (_, slot) => new WritableSlotRecord(slot, views.input.slotBytes),
     );
     this.#lifecycle = lifecycle;
+    this.#callers = callers;
     this.#trace = trace;
     const isExpecting = (): boolean => this.#out > 0 && !lifecycle.isStopping;
     this.#wakeups = new Wakeups(views.ring, { collect: this.collect.bind(this), isExpecting }, this.counters);
@@ -132,14 +141,10 @@ export class SlotTable implements ValueStore {
     const { consumers, slots } = this.views.ring;
     const first = (this.#nextIndex % consumers) * slots;
     const records = this.ordered ? this.#records.slice(first, first + slots) : this.#records;
-    const claimed = new Set(this.#records.filter((it) => this.ownerOf(it) !== NONE && isWaiting(this.ownerOf(it))));
-    const firstOf = (some: Iterable<SlotRecord>): number => Math.min(...Array.from(some, ({ index }) => index));
-    // A consumer takes its own slots in order, and a run gives out those of all consumers in order.
-    const [firstOwn, firstOfAll] = [firstOf(records.filter((it) => claimed.has(it))), firstOf(claimed)];
-    const isHeld = (record: WritableSlotRecord): boolean => {
-      if (record.state === 'out') return claimed.has(record) || (this.ordered && record.index > firstOwn);
-      return record.state !== 'done' || (this.ordered && record.index > firstOfAll);
-    };
+    const claimed = records.filter((it) => this.ownerOf(it) !== NONE && isWaiting(this.ownerOf(it)));
+    const firstClaimed = Math.min(...claimed.map(({ index }) => index));
+    const isHeld = (record: WritableSlotRecord): boolean =>
+      record.state !== 'out' || claimed.includes(record) || (this.ordered && record.index > firstClaimed);
     return records.every(isHeld) ? records : undefined;
   }
 
@@ -153,14 +158,17 @@ export class SlotTable implements ValueStore {
 
   // Taking a free slot. Each needs room.
 
-  /** Offers a slot to the producers. Only a waiter's advance() may call this, since they are woken after it. */
-  offer(task: unknown, recipient: Recipient): SlotRecord {
+  /**
+   * Offers a slot to the producers, who get `copy` if the task was copied earlier. Only a waiter's advance() may call
+   * this, since the producers are woken after it.
+   */
+  offer(task: unknown, recipient: Recipient, copy: unknown = task): SlotRecord {
     const { headers, ring } = this.views;
     const hasTask = task !== NO_TASK;
     const record = this.#take(hasTask ? task : undefined, hasTask, recipient);
     const { slot } = record;
     try {
-      if (hasTask) record.sentTask = writeValue(headers, slot, 'task', task, this, record.taskMemory);
+      if (hasTask) record.sentTask = writeValue(headers, slot, 'task', copy, this, record.taskMemory);
       else headers.setWord(slot, SlotWord.valueKind, ValueKind.noTask);
     } catch (cause) {
       record.error = record.failure('CHUNK_FAILED', `cannot go to a producer: ${messageOf(cause)}`, cause);
@@ -192,17 +200,16 @@ export class SlotTable implements ValueStore {
     this.#advanceDue = true;
     if (this.#changes > 0) return;
     this.#changes++;
-    let isAwaited = false;
     try {
       while (this.#advanceDue && !this.#lifecycle.isStopping) {
         this.#advanceDue = false;
-        for (const waiter of this.waiters) isAwaited = waiter.advance() || isAwaited;
+        for (const waiter of this.waiters) waiter.advance();
       }
     } finally {
       this.#changes--;
       this.#offerTime = 0;
     }
-    this.#wakeups.wakeProducers(this.counters.recentFillMs, isAwaited);
+    this.#wakeups.wakeProducers(this.counters.recentFillMs, this.#callers.waiters > 0);
   };
 
   /** Makes several changes as one: no waiter advances in between. */
@@ -317,8 +324,10 @@ export class SlotTable implements ValueStore {
       this.#lifecycle.fail(error);
     }
     this.#changes--;
-    if (time) this.advance();
-    return time !== 0;
+    if (time === 0) return false;
+    this.counters.readerMs += now() - time;
+    this.advance();
+    return true;
   }
 
   /** Only when the workers have been stopped. */

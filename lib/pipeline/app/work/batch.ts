@@ -66,7 +66,7 @@ export class Batch extends Request {
     super(owner.requests, undefined, true);
     this.#owner = owner;
     this.accept();
-    this.requests.context.waiting(1);
+    this.requests.waiting(1);
   }
 
   add(item: Item): void {
@@ -81,7 +81,7 @@ export class Batch extends Request {
     if (!this.isLive) return;
     this.length--;
     if (!this.record) this.requests.waitingCalls--;
-    if (this.length === 0) this.requests.context.table.together(() => this.cancel());
+    if (this.length === 0) this.requests.table.together(() => this.cancel());
     else if (!this.record && this.#items.length > 2 * this.length) this.#items = this.#waitingItems();
   }
 
@@ -108,7 +108,7 @@ export class Batch extends Request {
 
   protected resolve(result: AnyResult): void {
     const lease = result as LeasedResult;
-    const { table } = this.requests.context;
+    const { table } = this.requests;
     const { task, index, value } = lease;
     const count = this.#items.length;
     if (!table.lastStage) {
@@ -143,7 +143,7 @@ export class Batch extends Request {
 
   protected override end(): void {
     super.end();
-    this.requests.context.waiting(-1);
+    this.requests.waiting(-1);
     if (!this.record) this.requests.waitingCalls -= this.length;
     this.#owner.sealed(this);
     if (this.#isSent) this.#owner.underWay(-1);
@@ -151,19 +151,19 @@ export class Batch extends Request {
 
   #answer(lease: LeasedResult, parts: unknown[], wrap: (part: unknown) => object): void {
     for (let i = 0; i < parts.length; i++) this.#items[i].resolve(wrap(parts[i]));
-    this.requests.context.table.counters.countBatch(parts.length);
+    this.requests.table.counters.countBatch(parts.length);
     lease.release();
   }
 
   async #answerLater(lease: LeasedResult, parts: Promise<unknown[]>): Promise<void> {
-    this.requests.context.waiting(1);
+    this.requests.waiting(1);
     try {
       this.#answer(lease, await parts, asOutput);
     } catch (error) {
       this.reject(error);
       lease.release();
     }
-    this.requests.context.waiting(-1);
+    this.requests.waiting(-1);
   }
 
   #waitingItems(): Item[] {

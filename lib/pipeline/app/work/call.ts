@@ -32,7 +32,7 @@ export class Call extends Request implements Filler {
     super(requests, task, checkBoolean('lease', lease));
     this.#signal = checkSignal(signal);
     signal?.throwIfAborted();
-    this.values = requests.context.table;
+    this.values = requests.table;
     this.views = this.values.views;
     this.#isClaim = method !== 'submit()';
   }
@@ -57,7 +57,7 @@ export class Call extends Request implements Filler {
   }
 
   tryClaim(): HeldSlot | null {
-    if (!this.requests.hasRoom()) return null;
+    if (!this.requests.findRoom()) return null;
     this.#listen();
     this.accept();
     return this.#claim();
@@ -86,7 +86,7 @@ export class Call extends Request implements Filler {
 
   ended(_slot: HeldSlot, outcome: number): Promise<unknown> | undefined {
     if (outcome !== Outcome.ok) return void this.cancel();
-    if (this.requests.context.poll) this.values.pollBriefly();
+    if (this.requests.poll) this.values.pollBriefly();
     return this.#expect();
   }
 
@@ -121,14 +121,14 @@ export class Call extends Request implements Filler {
 
   #expect(): Promise<unknown> {
     this.#answer = deferred();
-    this.requests.context.waiting(1);
+    this.requests.waiting(1);
     return this.#answer.promise;
   }
 
   #settle(): Deferred<unknown> | undefined {
     const answer = this.#answer;
     this.#answer = undefined;
-    if (answer) this.requests.context.waiting(-1);
+    if (answer) this.requests.waiting(-1);
     return answer;
   }
 }

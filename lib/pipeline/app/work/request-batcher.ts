@@ -55,14 +55,14 @@ export class RequestBatcher implements BatchOwner, Waiter {
       const size = sizeOf ? checkInteger("sizeOf()'s result", sizeOf(item), 0) : 1;
       if (this.#filled + size > this.#size) this.#sendOpen();
       const { requests } = this;
-      if (requests.waitingCalls >= requests.context.maxQueued) this.#makeRoom();
+      if (requests.waitingCalls >= requests.maxQueued) this.#makeRoom();
       const batch = this.#open ?? this.#begin(item);
       const caller = new Item(item, resolve, reject);
       batch.add(caller);
       if (signal) caller.listen(signal);
       this.#filled += size;
       const isFull = batch.length >= this.maxItems || this.#filled >= this.#size;
-      if (isFull || requests.waitingCalls > requests.context.maxQueued) this.#sendOpen();
+      if (isFull || requests.waitingCalls > requests.maxQueued) this.#sendOpen();
     });
 
   refusalFor(task: unknown): PinringError | undefined {
@@ -83,12 +83,11 @@ export class RequestBatcher implements BatchOwner, Waiter {
   }
 
   /** A waiter only while its open batch is due, but held back. */
-  advance(): boolean {
-    if (this.#isBusy()) return true;
+  advance(): void {
+    if (this.#isBusy()) return;
     this.#work.table.waiters.delete(this);
     this.#open?.send();
     this.#work.table.advance();
-    return true;
   }
 
   #begin(item: unknown): Batch {
@@ -115,7 +114,7 @@ export class RequestBatcher implements BatchOwner, Waiter {
 
   // No call is refused while a slot is free.
   #makeRoom(): void {
-    if (this.requests.hasRoom()) this.#sendOpen();
+    if (this.requests.findRoom()) this.#sendOpen();
     if (!this.#open) this.#accept();
     this.requests.checkQueue();
   }

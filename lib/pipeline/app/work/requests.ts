@@ -1,23 +1,16 @@
 // Single chunks that wait their turn for a slot, in one queue: calls, batches, and the tasks of maps.
 // For the application's thread.
-import { now } from '../../../clock.ts';
-import { PinringError } from '../../../errors.ts';
+import { messageOf, PinringError } from '../../../errors.ts';
 import { type Link, LinkedList } from '../../../linked-list.ts';
 import { Queue } from '../../../queue.ts';
 import { Outcome } from '../../../ring/headers.ts';
+import { deserialize, serialize } from '../../shared/serialize.ts';
+import type { ResolvedOptions } from '../options.ts';
 import type { AnyResult } from '../slots/results.ts';
 import type { Recipient, SlotRecord } from '../slots/slot-record.ts';
 import type { SlotTable, Waiter } from '../slots/slot-table.ts';
 
-export interface RequestsContext {
-  readonly table: SlotTable;
-  readonly maxQueued: number;
-  readonly poll: boolean;
-  /** Changes the number of callers who wait, which keep the process alive. */
-  waiting(change: number): void;
-}
-
-/** One chunk, from its acceptance to its end. It gets exactly one call of resolve() or reject(), unless cancelled. */
+/** One chunk, from its acceptance to its end. Unless it is cancelled, it is resolved, rejected or skipped once. */
 export abstract class Request implements Recipient {
   readonly lease: boolean;
   task: unknown;
@@ -26,6 +19,8 @@ export abstract class Request implements Recipient {
   isQueued = false;
   protected readonly requests: Requests;
   #link: Link<Request> | undefined;
+  /** What its producer gets in place of `task`. */
+  #copy: unknown;
 
   constructor(requests: Requests, task: unknown, lease: boolean) {
     this.requests = requests;
@@ -62,27 +57,39 @@ export abstract class Request implements Recipient {
   /** From now on it must wait for nothing but a slot. */
   hurry(): void {}
 
+  /** Copies the task as it is now, for a request that has to wait. Refuses the request if that cannot be done. */
+  copyTask(): void {
+    const { task } = this;
+    try {
+      if (typeof task === 'object') this.#copy = deserialize(serialize('task', task, {}));
+    } catch (cause) {
+      this.refuse(
+        new PinringError('CHUNK_FAILED', `A task cannot go to a producer: ${messageOf(cause)}`, { task, cause }),
+      );
+    }
+  }
+
   /** Needs room. */
   takeSlot(): void {
-    this.record = this.requests.context.table.offer(this.task, this);
+    this.record = this.requests.table.offer(this.task, this, this.#copy);
+    this.#copy = undefined;
   }
 
   finished(record: SlotRecord): void {
-    const { table } = this.requests.context;
+    const { table } = this.requests;
     this.end();
     if (record.outcome === Outcome.ok) {
-      const start = now();
       this.resolve(table.takeResult(record, this.lease));
-      table.counters.readerMs += now() - start;
-    } else {
-      this.reject(record.error ?? record.failure('SKIPPED', 'was skipped by its producer.'), record);
-      table.cancel(record);
+      return;
     }
+    if (record.error) this.reject(record.error, record);
+    else this.skipped(record);
+    table.cancel(record);
   }
 
   refuse(reason: unknown): void {
     if (!this.isLive) return;
-    this.requests.context.table.together(() => {
+    this.requests.table.together(() => {
       this.cancel();
       this.reject(reason);
     });
@@ -92,8 +99,12 @@ export abstract class Request implements Recipient {
   cancel(): void {
     if (!this.isLive) return;
     this.end();
-    if (this.record) this.requests.context.table.cancel(this.record);
+    if (this.record) this.requests.table.cancel(this.record);
     else if (this.isQueued) this.requests.leaveQueue(this);
+  }
+
+  protected skipped(record: SlotRecord): void {
+    this.reject(record.failure('SKIPPED', 'was skipped by its producer.'), record);
   }
 
   protected end(): void {
@@ -103,7 +114,11 @@ export abstract class Request implements Recipient {
 }
 
 export class Requests implements Waiter {
-  readonly context: RequestsContext;
+  readonly table: SlotTable;
+  readonly maxQueued: number;
+  readonly poll: boolean;
+  /** Changes the number of callers who wait, which keep the process alive. */
+  readonly waiting: (change: number) => void;
   /** Those that have been accepted and have not ended. */
   readonly live = new LinkedList<Request>();
   /** How many wait in the queue. */
@@ -113,9 +128,28 @@ export class Requests implements Waiter {
   /** Holds those that have left too, until they come to the front or are many. */
   readonly #queue = new Queue<Request>();
 
-  constructor(context: RequestsContext) {
-    this.context = context;
-    context.table.waiters.add(this);
+  constructor(table: SlotTable, waiting: (change: number) => void, options: ResolvedOptions) {
+    this.table = table;
+    this.maxQueued = options.maxQueued;
+    this.poll = options.workers.poll;
+    this.waiting = waiting;
+    table.waiters.add(this);
+  }
+
+  /** Whether a new request would get a slot at once. */
+  get hasRoom(): boolean {
+    return this.queued === 0 && this.table.hasRoom;
+  }
+
+  /** For a waiter's advance(). The task is copied before this returns: into a slot, or aside if it has to queue. */
+  admit(request: Request): void {
+    if (this.hasRoom) {
+      request.accept();
+      request.takeSlot();
+    } else {
+      this.enqueue(request);
+      request.copyTask();
+    }
   }
 
   /** Follow it with the table's advance(). */
@@ -130,12 +164,12 @@ export class Requests implements Waiter {
     request.isQueued = false;
     if (this.#queue.length > --this.queued * 2)
       for (const each of this.#queue.drain()) if (each.isQueued) this.#queue.push(each);
-    if (this.queued === 0) this.context.table.advance();
+    if (this.queued === 0) this.table.advance();
   }
 
   /** Gives free slots to those that wait. */
-  advance(): boolean {
-    const { table, poll } = this.context;
+  advance(): void {
+    const { table, poll } = this;
     while (this.queued > 0 && table.hasRoom) {
       const request = this.#queue.shift() as Request;
       if (!request.isQueued) continue;
@@ -144,12 +178,11 @@ export class Requests implements Waiter {
       request.takeSlot();
       if (poll) table.pollBriefly();
     }
-    return this.live.size > 0;
   }
 
   /** Refuses the requests that `reasonFor` gives a reason for. */
   refuse(reasonFor: (request: Request) => { reason: unknown } | false): void {
-    this.context.table.together(() => {
+    this.table.together(() => {
       for (const request of this.live.toArray()) {
         const refusal = reasonFor(request);
         if (refusal) request.refuse(refusal.reason);
@@ -157,17 +190,16 @@ export class Requests implements Waiter {
     });
   }
 
-  /** Whether a new request would get a slot at once. */
-  hasRoom(): boolean {
-    // Looks at the ring first: a caller in a loop of tryClaim() may never let the event loop turn.
-    if (!this.context.table.hasRoom) this.context.table.collect();
-    return this.queued === 0 && this.context.table.hasRoom;
+  /** Like hasRoom, but first collects results: a caller in a loop may never let the event loop turn. */
+  findRoom(): boolean {
+    if (!this.table.hasRoom) this.table.collect();
+    return this.hasRoom;
   }
 
   /** Throws if one more call may not wait, and would have to. */
   checkQueue(): void {
-    const { maxQueued } = this.context;
-    if (this.waitingCalls < maxQueued || this.hasRoom() || this.waitingCalls < maxQueued) return;
+    const { maxQueued } = this;
+    if (this.waitingCalls < maxQueued || this.findRoom() || this.waitingCalls < maxQueued) return;
     const remedy = 'Try again later, or raise maxQueued.';
     throw new PinringError('QUEUE_FULL', `${this.waitingCalls} calls already wait for a slot. ${remedy}`);
   }

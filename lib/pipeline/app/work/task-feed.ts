@@ -1,5 +1,6 @@
 // Where a run's or a map's tasks come from: a count, an iterable, or nothing. For the application's thread.
 import { checkInteger, show } from '../../../check.ts';
+import { dropFrames } from '../../../errors.ts';
 import { openSource } from '../../../source-iterator.ts';
 import { NO_TASK } from '../slots/slot-table.ts';
 
@@ -11,7 +12,7 @@ export class TaskFeed {
   /** Whether more tasks may come. */
   isOpen = true;
   /** Whether it waits for an async iterable. */
-  isPulling = false;
+  #isPulling = false;
   /** What the iterable threw. */
   failure: { error: unknown } | undefined;
   readonly #count: number = Infinity;
@@ -41,17 +42,17 @@ export class TaskFeed {
       this.isOpen = ++this.#counted < this.#count;
       return this.hasTasks ? this.#counted - 1 : NO_TASK;
     }
-    this.lookAhead();
+    this.#lookAhead();
     const task = this.#pulled;
     this.#pulled = NOT_YET;
     return task;
   }
 
   /** Pulls a task without giving it out, to learn whether there are more. */
-  lookAhead(): void {
+  #lookAhead(): void {
     const source = this.#source;
-    if (!source || !this.isOpen || this.isPulling || this.#pulled !== NOT_YET) return;
-    this.isPulling = true;
+    if (!source || !this.isOpen || this.#isPulling || this.#pulled !== NOT_YET) return;
+    this.#isPulling = true;
     try {
       const step = source.next();
       if (source.isAsync) Promise.resolve(step).then(this.#take).catch(this.#fail).then(this.#onChange);
@@ -64,7 +65,7 @@ export class TaskFeed {
   /** Whether closing now would leave tasks undone. */
   hasTasksLeft(): boolean {
     // An iterator that merely waits for room may have nothing more.
-    if (!this.#source?.isAsync) this.lookAhead();
+    if (!this.#source?.isAsync) this.#lookAhead();
     return this.isOpen && this.hasTasks;
   }
 
@@ -75,14 +76,14 @@ export class TaskFeed {
   }
 
   readonly #take = (step: IteratorResult<unknown>): void => {
-    this.isPulling = false;
+    this.#isPulling = false;
     if (step.done) this.isOpen = false;
     else if (this.isOpen) this.#pulled = step.value;
   };
 
   readonly #fail = (error: unknown): void => {
-    this.isPulling = false;
-    if (this.isOpen) this.failure = { error };
+    this.#isPulling = false;
+    if (this.isOpen) this.failure = { error: dropFrames(error) };
     this.isOpen = false;
   };
 }

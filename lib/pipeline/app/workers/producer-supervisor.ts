@@ -1,5 +1,5 @@
 // What a producer's failure or return does to the work. For the application's thread.
-import { hasCode, messageOf } from '../../../errors.ts';
+import { hasCode, messageOf, type PinringError } from '../../../errors.ts';
 import type { Lifecycle } from '../lifecycle.ts';
 import type { Work } from '../work/work.ts';
 import type { WorkerHandle } from './worker-handle.ts';
@@ -24,7 +24,7 @@ export class ProducerSupervisor implements Supervisor {
     const isTold =
       lost.some((it) => it.recipient && it.error) || (hasCode(cause, 'TIMEOUT') && cause.index !== undefined);
     const isClosing = this.#lifecycle.state !== 'open' && hasCode(cause, 'CLOSED');
-    if (!isTold && !isClosing) this.#work.report(worker);
+    if (!isTold && !isClosing) this.#work.report(worker.failure as PinringError);
     return lost.length > 0;
   }
 

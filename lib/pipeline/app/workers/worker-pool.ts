@@ -30,7 +30,7 @@ export interface Supervisor {
   /** Whether a new worker may take a failed one's place. */
   mayReplace(): boolean;
   answered?(worker: WorkerHandle, message: Finished): void;
-  /** A worker has become ready, returned, gone on after a skip, or been replaced or not. `cause` is the role's last failure. */
+  /** A worker has become ready, returned, or been replaced or not. `cause` is the role's last failure. */
   changed(cause: unknown): void;
 }
 
@@ -219,7 +219,6 @@ export class WorkerPool {
     else if (message.type === 'failed') this.onFailure(worker, unpackError(message.error), message.stage);
     else if (message.type === 'ready') this.#becameReady(worker);
     else if (message.type === 'tookTask') worker.tookTask = true;
-    else if (message.type === 'wentOn') this.#changed(worker);
     else if (message.type === 'returned') this.#returned(worker, message.value);
     else if (message.type === 'wantMemory') this.#startAgain(worker);
   }
