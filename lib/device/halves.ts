@@ -1,5 +1,6 @@
 // The 16-bit floats. The host holds their bits in a Uint16Array, so they work on runtimes without Float16Array.
-import { checkInteger, show } from '../check.ts';
+import { isUint16Array } from 'node:util/types';
+import { checkInteger, describe } from '../check.ts';
 import { shared } from '../thread-state.ts';
 
 /** A 16-bit float as an element type. Its typed array is a Uint16Array of bits. */
@@ -34,7 +35,7 @@ function halfType<Name extends string>(name: Name, fractionBits: number): HalfTy
   const minExponent = 2 - 2 ** (14 - fractionBits);
 
   const toBits = (value: number): number => {
-    if (typeof value !== 'number') throw new TypeError(`${name}.toBits() takes a number, not ${show(value)}.`);
+    if (typeof value !== 'number') throw new TypeError(`${name}.toBits() takes a number, not ${describe(value)}.`);
     if (Number.isNaN(value)) return NOT_A_NUMBER;
     const size = Math.min(Math.abs(value), 2 ** 200);
     // Next to a power of two, log2 may be one off. Either exponent then rounds to that power.
@@ -60,6 +61,17 @@ function halfType<Name extends string>(name: Name, fractionBits: number): HalfTy
   Object.defineProperty(type, 'name', { value: name });
   const members = { prototype: Uint16Array.prototype, BYTES_PER_ELEMENT: 2, toBits, fromBits };
   return Object.freeze(Object.assign(type, members)) as unknown as HalfType<Name>;
+}
+
+/**
+ * Makes `set()` on a view of a half type's bits, and on its subarrays, convert numbers. Only a Uint16Array is still
+ * taken as bits. The result is a new view of the same memory.
+ */
+export function withNumberSet(bits: Uint16Array, half: HalfType): Uint16Array {
+  const set = (source: ArrayLike<number>, offset?: number): void =>
+    bits.set(isUint16Array(source) ? source : Uint16Array.from(source, half.toBits), offset);
+  const subarray = (begin?: number, end?: number): Uint16Array => withNumberSet(bits.subarray(begin, end), half);
+  return Object.defineProperties(bits.subarray(), { set: { value: set }, subarray: { value: subarray } });
 }
 
 /** IEEE half precision, which kernels call `__half`. */

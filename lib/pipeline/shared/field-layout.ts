@@ -1,6 +1,7 @@
 // A job's layout, checked and turned into offsets. A plan is plain data, so that it can go to every worker.
-import { checkInteger, checkOptions, isObject, show } from '../../check.ts';
+import { checkInteger, checkOptions, describe, isObject, show } from '../../check.ts';
 import { checkType, type ElementType, MAX_BUFFER_BYTES, typeNamed } from '../../device/elements.ts';
+import { bfloat16, float16, type HalfType } from '../../device/halves.ts';
 
 const MAX_FIELDS = 64;
 /** Every field starts at a multiple of this, on the host and on the device. */
@@ -35,6 +36,8 @@ export interface Plan {
 export interface Field extends FieldPlan {
   readonly type: ElementType;
   readonly elementBytes: number;
+  /** Set if the field's typed array holds the bits of 16-bit floats. */
+  readonly half: HalfType | undefined;
   readonly offsets?: Field;
 }
 
@@ -90,13 +93,16 @@ export function planLayout(layout: unknown): Plan {
 
 export function toField(plan: FieldPlan): Field {
   const type = typeNamed(plan.typeName) as ElementType;
-  return { ...plan, type, elementBytes: type.BYTES_PER_ELEMENT, offsets: plan.offsets && toField(plan.offsets) };
+  const half = [float16, bfloat16].find((it) => it === type);
+  return { ...plan, type, half, elementBytes: type.BYTES_PER_ELEMENT, offsets: plan.offsets && toField(plan.offsets) };
 }
 
 /** Refuses anything but an object whose keys name some of the fields. */
 export function checkLengths(method: string, lengths: unknown, fields: readonly Field[]): Record<string, unknown> {
   if (!isObject(lengths)) {
-    throw new TypeError(`${method} takes lengths such as { ${fields[0]?.name ?? 'name'}: 1 }, not ${show(lengths)}.`);
+    throw new TypeError(
+      `${method} takes lengths such as { ${fields[0]?.name ?? 'name'}: 1 }, not ${describe(lengths)}.`,
+    );
   }
   for (const key in lengths) {
     let known = false;

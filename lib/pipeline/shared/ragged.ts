@@ -1,8 +1,9 @@
 // Input fields whose items differ in size. To the ring and the device, each is two flat fields: offsets and values.
-import { checkInteger, checkOptions, show } from '../../check.ts';
+import { checkInteger, checkOptions, describe } from '../../check.ts';
 import { checkType, type ElementType, typeOfView, type View } from '../../device/elements.ts';
 import { MIN_FAST_BYTES } from '../../device/fast-set.ts';
 import type { Ragged } from '../job-types.ts';
+import type { Field } from './field-layout.ts';
 
 const MAX_OFFSET = 2 ** 31 - 1;
 /**
@@ -65,17 +66,17 @@ export class HostItems {
 
 /** The items of a slot that is being filled. */
 export class OpenItems extends HostItems {
-  readonly #name: string;
+  readonly #field: Field;
   /** Throws if the slot has ended, after which it may be another's. */
   readonly #checkOpen: () => void;
   /** The last items, which are not in the slot yet, and where they belong there. */
   #staged: View | undefined;
   #stagedStart = 0;
 
-  constructor(name: string, values: View, offsets: Int32Array, checkOpen: () => void) {
+  constructor(field: Field, values: View, offsets: Int32Array, checkOpen: () => void) {
     super(values, offsets, 0);
     offsets[0] = 0;
-    this.#name = name;
+    this.#field = field;
     this.#checkOpen = checkOpen;
   }
 
@@ -93,12 +94,16 @@ export class OpenItems extends HostItems {
     const values = this.allValues;
     if (item?.constructor !== values.constructor && !Array.isArray(item) && typeOfView(item) !== typeOfView(values)) {
       const type = values[Symbol.toStringTag];
-      throw new TypeError(`${this.#name}.push() takes a ${type} or an array of its elements, not ${show(item)}.`);
+      throw new TypeError(
+        `${this.#field.name}.push() takes a ${type} or an array of its elements, not ${describe(item)}.`,
+      );
     }
     const start = this.#room(item.length);
     if (start < 0) return false;
     const end = start + item.length;
-    const isSmall = item.length * values.BYTES_PER_ELEMENT < MIN_FAST_BYTES;
+    // Numbers for a 16-bit float go straight to the field's own set(), which converts them.
+    const isSmall =
+      item.length * values.BYTES_PER_ELEMENT < MIN_FAST_BYTES && !(this.#field.half && Array.isArray(item));
     if (this.#staged && (!isSmall || end - this.#stagedStart > this.#staged.length)) this.#flush();
     if (isSmall) (this.#staged ?? this.#stageFrom(start)).set(item as never, start - this.#stagedStart);
     else values.set(item as never, start);
@@ -142,7 +147,9 @@ export class OpenItems extends HostItems {
     const capacity = this.allValues.length;
     if (length > capacity) {
       const remedy = 'Raise elements in its ragged(), or split the item.';
-      throw new RangeError(`An item of ${length} elements can never fit ${this.#name}, of ${capacity}. ${remedy}`);
+      throw new RangeError(
+        `An item of ${length} elements can never fit ${this.#field.name}, of ${capacity}. ${remedy}`,
+      );
     }
     const start = this.allOffsets[this.count];
     return this.count + 1 < this.allOffsets.length && start + length <= capacity ? start : -1;

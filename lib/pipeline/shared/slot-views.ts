@@ -2,6 +2,7 @@
 
 import { type View, viewOn } from '../../device/elements.ts';
 import { withFastSet } from '../../device/fast-set.ts';
+import { withNumberSet } from '../../device/halves.ts';
 import { Headers } from '../../ring/headers.ts';
 import type { RingMemory } from '../../ring/layout.ts';
 import { Ring } from '../../ring/ring.ts';
@@ -66,9 +67,10 @@ export class Direction {
   views(slot: number): NamedViews {
     this.#views[slot] ??= Object.freeze(
       Object.fromEntries(
-        this.fields.map(({ name, type, offset, length }) => {
+        this.fields.map(({ name, type, half, offset, length }) => {
           const { buffer, byteOffset } = this.slots[slot];
-          return [name, withFastSet(viewOn(type, buffer, byteOffset + offset, length))];
+          const view = withFastSet(viewOn(type, buffer, byteOffset + offset, length));
+          return [name, half ? withNumberSet(view as Uint16Array, half) : view];
         }),
       ),
     );
@@ -101,7 +103,7 @@ export class Direction {
   opened(slot: number, checkOpen: () => void): NamedInputs {
     let inputs: NamedInputs = this.views(slot);
     for (const field of this.#ragged) {
-      const items = new OpenItems(field.name, inputs[field.name] as View, this.#offsets(slot, field), checkOpen);
+      const items = new OpenItems(field, inputs[field.name] as View, this.#offsets(slot, field), checkOpen);
       inputs = Object.freeze({ ...inputs, [field.name]: items });
     }
     return inputs;
