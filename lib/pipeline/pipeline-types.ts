@@ -75,8 +75,8 @@ type Taken<J extends Job, Leased, Finished> = Finished extends true
 /** What a batcher's caller gets: its own part of each output, or with finishers its own value. */
 export type Answer<J extends Job = Job, Finished = false> = Finished extends true
   ? {
-      /** This item's element of the array that the finisher returned. */
-      readonly value: unknown extends ValueOf<J> ? unknown : ElementOf<ValueOf<J>>;
+      /** This item's element of the array that the finisher returned. An Error there rejects the call instead. */
+      readonly value: unknown extends ValueOf<J> ? unknown : Exclude<ElementOf<ValueOf<J>>, Error>;
     }
   : Pick<Result<J>, 'output'>;
 

@@ -1,4 +1,4 @@
-import { checkFunction, checkInteger, checkOptions, show } from '../check.ts';
+import { checkFunction, checkInteger, checkOptions, describe } from '../check.ts';
 import { onReturn, openSource, type SourceIterator } from '../source-iterator.ts';
 
 /** Options of {@link batches}. */
@@ -32,7 +32,7 @@ export function batches<T>(
   if (delayMs !== undefined) checkInteger('delayMs', delayMs, 0, LONGEST_TIMER_MS);
   checkFunction('sizeOf', sizeOf);
   if (!(Symbol.asyncIterator in Object(source) || Symbol.iterator in Object(source))) {
-    throw new TypeError(`batches() takes an iterable or an async iterable, not ${show(source)}.`);
+    throw new TypeError(`batches() takes an iterable or an async iterable, not ${describe(source)}.`);
   }
   let items: SourceIterator<T> | undefined;
   const open = (): SourceIterator<T> => (items ??= openSource(source));

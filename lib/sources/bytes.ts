@@ -1,7 +1,7 @@
 // Reads from a file descriptor or a stream into the caller's memory. Any thread.
 import { fstatSync, read, readSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { checkInteger, show } from '../check.ts';
+import { checkInteger, describe, show } from '../check.ts';
 import { now, turn } from '../clock.ts';
 
 /** A file descriptor, which is read with no copy in between, or a Node or web stream of bytes. It is never closed. */
@@ -107,7 +107,9 @@ export class Bytes {
       const { done, value } = await pieces.next();
       if (done) return 0;
       if (!(value instanceof Uint8Array)) {
-        throw new TypeError(`${this.#owner} needs a stream of bytes, with no encoding set, but got ${show(value)}.`);
+        throw new TypeError(
+          `${this.#owner} needs a stream of bytes, with no encoding set, but got ${describe(value)}.`,
+        );
       }
       this.#unread = value;
     }

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { failureOf, until } from '../support/index.ts';
 import * as job from './probe.job.ts';
-import { collect, expectBoom, expectOutput, latch, opener, sharedWords, upTo } from './support.ts';
+import { collect, expectBoom, expectOutput, jobNamed, latch, opener, sharedWords, upTo } from './support.ts';
 
 const open = opener();
 
@@ -71,12 +71,12 @@ describe('a producer', () => {
     expect(results.length).toBe(2);
   });
 
-  test('that spins past taskTimeoutMs fails its task by name, and is replaced', async () => {
+  test('that spins past taskTimeoutMs fails its task, and is replaced', async () => {
     const pipe = await open({ slots: 1, taskTimeoutMs: 700, leaseTimeoutMs: Infinity });
     const stuck = pipe.submit({ n: 123, fill: 'spin', latch: latch().words });
     const [error, next] = await Promise.all([failureOf(stuck), pipe.submit(5)]);
     expect([error.code, error.task.n]).toEqual(['TIMEOUT', 123]);
-    expect(error.message).toMatch(/123.*taskTimeoutMs/);
+    expect(error.message).toMatch(/taskTimeoutMs/);
     expectOutput(next, 5);
   });
 
@@ -142,4 +142,17 @@ describe('a consumer fails the pipeline', () => {
     expect(error.code).toBe('CONSUMER_FAILED');
     expect(error.message).toMatch(text);
   });
+});
+
+test('a result that cannot be copied fails its own caller, and its slot comes back', async () => {
+  const pipe = await open({ slots: 1 }, jobNamed('served'));
+  const calls = [() => pipe.submit(1), () => pipe.batcher({ maxItems: 8 })(1), () => collect(pipe.run([1]))];
+  Int32Array.prototype.slice = () => {
+    throw new RangeError('No memory.');
+  };
+  const errors = await Promise.all(calls.map(failureOf)).finally(() => delete Int32Array.prototype.slice);
+  expect(errors.map(({ code, cause }) => [code, cause.message])).toEqual(
+    calls.map(() => ['CHUNK_FAILED', 'No memory.']),
+  );
+  expect([...(await pipe.submit(4)).output.rows]).toEqual([4, 8]);
 });

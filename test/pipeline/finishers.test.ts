@@ -132,3 +132,13 @@ test('stats() and the trace name slow finishers', async () => {
   expect(dur / 1000).toBeCloseTo(pipe.stats().legMs.finish, 1);
   folder.remove();
 });
+
+test("an Error as one item's value fails that item alone, and no item is done again", async () => {
+  const pipe = await open();
+  const call = pipe.batcher({ maxItems: 4 });
+  const bad = { n: 2, finish: 'error' };
+  const [first, error, last] = await Promise.all([call(1), failureOf(call(bad)), call(3)]);
+  expect([first, last]).toEqual([{ value: 2 }, { value: 6 }]);
+  expect([error.code, error.task, error.cause.name]).toEqual(['FINISHER_FAILED', [bad], 'RangeError']);
+  expect(await pipe.producers[0].batchesSeen()).toEqual([[1, 2, 3]]);
+});

@@ -74,6 +74,8 @@ export async function finisher({ index, task, meta, input, output }, { mark, wid
       mark,
       count: info.count,
     };
-  const values = items.map((_, i) => output.rows[(i + 1) * width - 1]);
+  const values = items.map((item, i) =>
+    item.finish === 'error' ? new RangeError('a bad row') : output.rows[(i + 1) * width - 1],
+  );
   return says('short') ? values.slice(1) : Array.isArray(task) ? values : values[0];
 }

@@ -52,6 +52,15 @@ describe.each([
     expect([back.parts[0] === back.parts[1], back.parts[0].has(back)]).toEqual([true, true]);
   });
 
+  test('a plain object that occurs many times crosses once', async () => {
+    const part = { text: 'x'.repeat(30_000) };
+    const back = await echo([part, { parts: new Array(1000).fill(part) }]);
+    expect([back[0], new Set([back[0], ...back[1].parts]).size]).toEqual([part, 1]);
+    // Written out, this would have 8 ** 15 leaves.
+    const tree = await echo(upTo(15).reduce((inner) => new Array(8).fill(inner), [1]));
+    expect(tree[0]).toBe(tree[7]);
+  });
+
   test('an error whose message is not a string', async () => {
     expect(await echo(Object.assign(new Error('', { cause: 1 }), { message: 5 }))).toBeTypeOf('string');
   });
@@ -91,7 +100,7 @@ describe.each([
   test.each([
     [{ a: [{ call() {} }] }, /task\.a\[0\]\.call .*function/],
     [{ signal: new AbortController().signal }, /task\.signal .*AbortSignal/],
-    [new Map([['head', new Headers()]]), /task\.head .*Headers/],
+    [new Map([['head', new Headers()]]), /task\[0\] .*Headers/],
     [{ later: Promise.resolve() }, /task\.later .*Promise/],
   ])('what cannot cross fails its chunk by name: %#', async (task, text) => {
     const error = await failureOf(pipe.submit(task));

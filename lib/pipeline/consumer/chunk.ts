@@ -1,5 +1,5 @@
 // A chunk in the hands of a consumer's job. For that consumer's thread.
-import { show } from '../../check.ts';
+import { describe } from '../../check.ts';
 import { addon } from '../../device/addon/load.ts';
 import { checkAlive, DeviceArray } from '../../device/array.ts';
 import { type ElementType, kindOf } from '../../device/elements.ts';
@@ -137,7 +137,7 @@ export class DeviceChunk {
           length.home !== this.#queue.deviceSlots.device
         ) {
           throw new TypeError(
-            `trim() takes for ${field.name} one integer on the consumer's device, not ${show(length)}.`,
+            `trim() takes for ${field.name} one integer on the consumer's device, not ${describe(length)}.`,
           );
         }
         const { handle, byteOffset, type } = length;

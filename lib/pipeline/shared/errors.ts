@@ -18,14 +18,19 @@ export type WireError =
 const MAX_TEXT = 1200;
 const MAX_DEPTH = 3;
 
-/** Whether JSON gives back exactly this value. */
-export function isPlain(value: unknown, depth = 0): boolean {
+/** Whether JSON gives back exactly this value. It would write an object that occurs twice as two objects. */
+export function isPlain(value: unknown, depth = 0, seen?: Set<object>): boolean {
   if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
   if (typeof value !== 'object') return typeof value === 'string' || typeof value === 'boolean';
   if (value === null) return true;
   const isArray = Array.isArray(value);
   if (depth > 16 || !(isArray || Object.getPrototypeOf(value) === Object.prototype)) return false;
-  const isPlainPart = (part: unknown): boolean => isPlain(part, depth + 1);
+  if (seen?.has(value)) return false;
+  seen?.add(value);
+  const isPlainPart = (part: unknown): boolean => {
+    if (typeof part === 'object') seen ??= new Set();
+    return isPlain(part, depth + 1, seen);
+  };
   if (!isArray) return Object.values(value).every(isPlainPart);
   // findIndex() sees holes too. Looking for extra fields is slow, so it comes last.
   return value.findIndex((item) => !isPlainPart(item)) < 0 && Object.values(value).length === value.length;

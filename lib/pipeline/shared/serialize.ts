@@ -38,7 +38,7 @@ const MAX_DEPTH = 1000;
 /** Structured cloning carries these, on every runtime. */
 const CLONED = new Set([
   ...['Blob', 'File', 'KeyObject', 'CryptoKey', 'WebAssembly.Module', 'WebAssembly.Memory'],
-  ...['Number', 'String', 'Boolean', 'BigInt'],
+  ...['Number', 'String', 'Boolean', 'BigInt', 'RegExp'],
 ]);
 
 function binaryKind(value: object): string {
@@ -57,8 +57,8 @@ function isListOfViews(value: object): value is Uint8Array[] {
 
 class Encoder {
   readonly attachments: unknown[] = [];
-  /** The keys that lead to the part in hand, for an error. */
-  readonly path: unknown[] = [];
+  /** The field names and positions that lead to the part in hand, for an error. */
+  readonly path: (string | number)[] = [];
   readonly #ids = new Map<object, number>();
   readonly #options: SerializeOptions;
   /** Small binary parts travel as one, since a batch may hold thousands. So do all that fit the scratch memory. */
@@ -113,10 +113,9 @@ class Encoder {
         : ['array', this.#fields(value), value.length];
     }
     if (kind === 'Map')
-      return [kind, Array.from(value as Map<unknown, unknown>, ([k, item]) => [this.encode(k), this.#at(k, item)])];
+      return [kind, Array.from(value as Map<unknown, unknown>, (pair, i) => pair.map((part) => this.#at(i, part)))];
     if (kind === 'Set') return [kind, Array.from(value as Set<unknown>, (item, i) => this.#at(i, item))];
     if (kind === 'Date') return [kind, String((value as Date).getTime())];
-    if (kind === 'RegExp') return [kind, (value as RegExp).source, (value as RegExp).flags];
     if (kind === 'URL' || kind === 'URLSearchParams') return [kind, String(value)];
     if (isNativeError(value) || value instanceof Error) return this.#error(value);
     if (CLONED.has(kind)) return ['cloned', this.attachments.push(structuredClone(value)) - 1];
@@ -157,7 +156,7 @@ class Encoder {
     return Object.entries(value).map(([key, item]) => [key, this.#at(key, item)]);
   }
 
-  #at(key: unknown, value: unknown): unknown {
+  #at(key: string | number, value: unknown): unknown {
     this.path.push(key);
     const encoded = this.encode(value);
     this.path.pop();
@@ -181,6 +180,12 @@ class Encoder {
   }
 }
 
+// A key that is not an identifier is likely to be a caller's data, which must stay out of messages.
+function showStep(key: string | number): string {
+  if (typeof key === 'number') return `[${key}]`;
+  return /^[a-z_$][\w$]{0,31}$/i.test(key) ? `.${key}` : '[...]';
+}
+
 /** Copies the value as it is now. Throws a TypeError that names the part of `name` that cannot cross threads. */
 export function serialize(name: string, value: unknown, options: SerializeOptions): Serialized {
   let encoder: Encoder | undefined;
@@ -190,9 +195,7 @@ export function serialize(name: string, value: unknown, options: SerializeOption
     const text = TAGGED + JSON.stringify([encoder.encode(value), encoder.bytes()]);
     return encoder.attachments.length > 0 ? { text, attachments: encoder.attachments } : { text };
   } catch (cause) {
-    const steps = encoder?.path
-      .slice(0, 20)
-      .map((key) => (typeof key === 'string' ? `.${key}` : `[${messageOf(key)}]`));
+    const steps = encoder?.path.slice(0, 20).map(showStep);
     throw new TypeError(`${name}${steps?.join('') ?? ''} cannot be cloned: ${messageOf(cause)}. Send plain data.`, {
       cause,
     });
@@ -279,8 +282,6 @@ export function deserialize({ text, attachments = [] }: Serialized): unknown {
       }
       case 'Date':
         return enter(new Date(Number(first)));
-      case 'RegExp':
-        return enter(new RegExp(first, second));
       case 'URL':
         return enter(new URL(first));
       case 'URLSearchParams':

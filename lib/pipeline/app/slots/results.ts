@@ -1,6 +1,7 @@
 // Turns a finished slot into a result. For the application's thread.
 import { addon } from '../../../device/addon/load.ts';
 import { bytesOf, type View, viewOn } from '../../../device/elements.ts';
+import { deserialize } from '../../shared/serialize.ts';
 import type { Direction, NamedInputs, NamedViews, SlotViews } from '../../shared/slot-views.ts';
 import type { SlotRecord } from './slot-record.ts';
 
@@ -22,7 +23,7 @@ export interface AnyResult {
 export function copyResult(views: SlotViews, record: SlotRecord, meta: unknown): AnyResult {
   const { index, task, slot, returned, output } = record;
   return returned
-    ? { index, task, meta, value: returned.value }
+    ? { index, task, meta, value: deserialize(returned) }
     : { index, task, meta, output: output ?? copyOutput(views, slot) };
 }
 
@@ -46,7 +47,7 @@ async function copyLater({ fields }: Direction, views: NamedViews): Promise<Name
   return copies;
 }
 
-export function copyOutputLater({ output }: SlotViews, slot: number): Promise<NamedViews> {
+export async function copyOutputLater({ output }: SlotViews, slot: number): Promise<NamedViews> {
   return copyLater(output, output.cut(slot));
 }
 
@@ -85,7 +86,7 @@ export class LeasedResult implements AnyResult {
     this.meta = meta;
     this.output = output.cut(slot);
     this.input = input.published(slot);
-    if (returned) this.value = returned.value;
+    if (returned) this.value = deserialize(returned);
     this.#free = free;
   }
 

@@ -1,5 +1,4 @@
 // What the application knows of one slot. Only the slot table changes it.
-import { show } from '../../../check.ts';
 import { type ErrorCode, PinringError } from '../../../errors.ts';
 import { Outcome } from '../../../ring/headers.ts';
 import type { Serialized } from '../../shared/serialize.ts';
@@ -37,7 +36,7 @@ export class WritableSlotRecord {
   /** A large output, copied off the event loop. */
   output: NamedViews | undefined;
   /** What its finisher returned. */
-  returned: { value: unknown } | undefined;
+  returned: Serialized | undefined;
   /** A worker or a claim that has lost the slot but may still write to it. Until it ends, the slot is `quarantined`. */
   staleWriter: object | undefined;
 
@@ -60,11 +59,10 @@ export class WritableSlotRecord {
     this.state = this.staleWriter ? 'quarantined' : 'free';
   }
 
-  /** An error about this chunk. */
+  /** An error about this chunk. Messages end up in logs, so only its `task` field has the task. */
   failure(code: ErrorCode, what: string, cause?: unknown): PinringError {
     const { task, index } = this;
-    const subject = task === undefined ? `Chunk ${index}` : `Task ${show(task)} (chunk ${index})`;
-    return new PinringError(code, `${subject} ${what}`, { task, index, ...(cause !== undefined && { cause }) });
+    return new PinringError(code, `Chunk ${index} ${what}`, { task, index, ...(cause !== undefined && { cause }) });
   }
 }
 

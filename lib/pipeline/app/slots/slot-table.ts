@@ -1,6 +1,6 @@
 // The application's side of the ring: gives free slots to waiting work, and collects finished ones. For its thread only.
 import { now } from '../../../clock.ts';
-import { messageOf, type PinringError } from '../../../errors.ts';
+import { hasCode, messageOf, type PinringError } from '../../../errors.ts';
 import { Outcome, ValueKind } from '../../../ring/headers.ts';
 import { SlotNumber, SlotWord } from '../../../ring/layout.ts';
 import { APPLICATION, corrupt, NONE, Phase } from '../../../ring/ring.ts';
@@ -223,28 +223,35 @@ export class SlotTable implements ValueStore {
     }
   }
 
-  /** The result of a record that is done with the outcome `ok`. Frees the slot, or leases it. */
-  takeResult(given: SlotRecord, lease: boolean): AnyResult {
+  /**
+   * The result of a record that is done, whose slot this frees or leases. If the chunk gave none, or it cannot be
+   * copied, the record stays done, with its `error` unless it was skipped.
+   */
+  takeResult(given: SlotRecord, lease: boolean): AnyResult | undefined {
     const record = this.#records[given.slot];
-    const meta = readValue(this.views.headers, record.slot, this);
-    if (!lease) {
-      const result = copyResult(this.views, record, meta);
-      this.#release(record);
-      return result;
+    if (record.outcome !== Outcome.ok) return undefined;
+    let result: AnyResult;
+    try {
+      const meta = readValue(this.views.headers, record.slot, this);
+      if (lease) return this.#lease(record, meta);
+      result = copyResult(this.views, record, meta);
+    } catch (cause) {
+      if (hasCode(cause, 'RING_CORRUPT')) throw cause;
+      record.error = record.failure(
+        'CHUNK_FAILED',
+        `gave a result that could not be copied: ${messageOf(cause)}`,
+        cause,
+      );
+      return undefined;
     }
-    record.state = 'leased';
-    record.recipient = undefined;
-    const since = now();
-    return new LeasedResult(this.views, record, meta, () => {
-      this.counters.leasedMs += now() - since;
-      this.#release(record);
-    });
+    this.#release(record);
+    return result;
   }
 
   /** Ends a chunk that the last stage had: with a value, an error or neither. See revoke() for `staleWriter`. */
-  finish(given: SlotRecord, ending: { value: unknown } | PinringError | undefined, staleWriter?: object): void {
+  finish(given: SlotRecord, ending: { value: Serialized } | PinringError | undefined, staleWriter?: object): void {
     const record = this.#records[given.slot];
-    if (ending && 'value' in ending) record.returned = ending;
+    if (ending && 'value' in ending) record.returned = ending.value;
     else [record.outcome, record.error] = [Outcome.withdrawn, ending];
     record.staleWriter = staleWriter;
     countOutcome(this.views, record, now(), this.counters, this.#trace);
@@ -371,6 +378,17 @@ export class SlotTable implements ValueStore {
     return record;
   }
 
+  #lease(record: WritableSlotRecord, meta: unknown): LeasedResult {
+    const since = now();
+    const lease = new LeasedResult(this.views, record, meta, () => {
+      this.counters.leasedMs += now() - since;
+      this.#release(record);
+    });
+    record.state = 'leased';
+    record.recipient = undefined;
+    return lease;
+  }
+
   #release(record: WritableSlotRecord): void {
     record.end();
     if (record.staleWriter) return;
@@ -398,7 +416,9 @@ export class SlotTable implements ValueStore {
 
   #copyThenHandOver(record: WritableSlotRecord): void {
     const start = now();
+    // If this copy fails, takeResult() tries its own, and fails the chunk if that does too.
     copyOutputLater(this.views, record.slot)
+      .catch(() => undefined)
       .then((output) => {
         if (this.#lifecycle.isStopping) return;
         this.counters.leasedMs += now() - start;

@@ -1,13 +1,10 @@
 // The items of a batcher's callers that share one chunk. For the application's thread.
 import { onAbort } from '../../../abort.ts';
-import { show } from '../../../check.ts';
-import { PinringError } from '../../../errors.ts';
+import { describe } from '../../../check.ts';
+import { messageOf, PinringError } from '../../../errors.ts';
 import { type AnyResult, copyParts, type LeasedResult } from '../slots/results.ts';
 import type { SlotRecord } from '../slots/slot-record.ts';
 import { Request, type Requests } from './requests.ts';
-
-const asOutput = (output: unknown): object => ({ output });
-const asValue = (value: unknown): object => ({ value });
 
 /** One caller, who waits. */
 export class Item {
@@ -106,22 +103,27 @@ export class Batch extends Request {
     super.takeSlot();
   }
 
-  protected resolve(result: AnyResult): void {
+  protected async resolve(result: AnyResult): Promise<void> {
     const lease = result as LeasedResult;
-    const { table } = this.requests;
-    const { task, index, value } = lease;
-    const count = this.#items.length;
-    if (!table.lastStage) {
-      const parts = copyParts(table.views.output, lease.output, this.#owner.maxItems, count);
-      if (Array.isArray(parts)) this.#answer(lease, parts, asOutput);
-      else void this.#answerLater(lease, parts);
-    } else if (Array.isArray(value) && value.length === count) {
-      this.#answer(lease, value, asValue);
-    } else {
-      const message = `A batcher's finisher must return an array with a value for each of its ${count} items`;
-      this.reject(new PinringError('FINISHER_FAILED', `${message}, not ${show(value)}.`, { task, index }), this.record);
-      lease.release();
+    const { table, waiting } = this.requests;
+    const items = this.#items;
+    waiting(1);
+    try {
+      if (table.lastStage) {
+        this.#giveValues(lease);
+      } else {
+        const copying = copyParts(table.views.output, lease.output, this.#owner.maxItems, items.length);
+        const parts = Array.isArray(copying) ? copying : await copying;
+        for (let i = 0; i < items.length; i++) items[i].resolve({ output: parts[i] });
+        table.counters.countBatch(items.length);
+      }
+    } catch (cause) {
+      const message = `Chunk ${lease.index} gave answers that could not be copied: ${messageOf(cause)}`;
+      for (const item of items)
+        item.reject(new PinringError('CHUNK_FAILED', message, { task: [item.value], index: lease.index, cause }));
     }
+    lease.release();
+    waiting(-1);
   }
 
   protected reject(reason: unknown, record?: SlotRecord): void {
@@ -149,21 +151,25 @@ export class Batch extends Request {
     if (this.#isSent) this.#owner.underWay(-1);
   }
 
-  #answer(lease: LeasedResult, parts: unknown[], wrap: (part: unknown) => object): void {
-    for (let i = 0; i < parts.length; i++) this.#items[i].resolve(wrap(parts[i]));
-    this.requests.table.counters.countBatch(parts.length);
-    lease.release();
-  }
-
-  async #answerLater(lease: LeasedResult, parts: Promise<unknown[]>): Promise<void> {
-    this.requests.waiting(1);
-    try {
-      this.#answer(lease, await parts, asOutput);
-    } catch (error) {
-      this.reject(error);
-      lease.release();
+  #giveValues({ task, index, value: values }: LeasedResult): void {
+    const items = this.#items;
+    if (!Array.isArray(values) || values.length !== items.length) {
+      const message = `A batcher's finisher must return an array with a value for each of its ${items.length} items`;
+      this.reject(
+        new PinringError('FINISHER_FAILED', `${message}, not ${describe(values)}.`, { task, index }),
+        this.record,
+      );
+      return;
     }
-    this.requests.waiting(-1);
+    for (const [i, value] of values.entries()) {
+      if (value instanceof Error) {
+        const message = `The finisher failed item ${i} of chunk ${index}: ${messageOf(value)}`;
+        items[i].reject(new PinringError('FINISHER_FAILED', message, { task: [items[i].value], index, cause: value }));
+      } else {
+        items[i].resolve({ value });
+      }
+    }
+    this.requests.table.counters.countBatch(items.length);
   }
 
   #waitingItems(): Item[] {

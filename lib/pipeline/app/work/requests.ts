@@ -3,7 +3,6 @@
 import { messageOf, PinringError } from '../../../errors.ts';
 import { type Link, LinkedList } from '../../../linked-list.ts';
 import { Queue } from '../../../queue.ts';
-import { Outcome } from '../../../ring/headers.ts';
 import { deserialize, serialize } from '../../shared/serialize.ts';
 import type { ResolvedOptions } from '../options.ts';
 import type { AnyResult } from '../slots/results.ts';
@@ -77,9 +76,11 @@ export abstract class Request implements Recipient {
 
   finished(record: SlotRecord): void {
     const { table } = this.requests;
+    // Taken before the request ends: if this throws, the pipeline fails, and that must find the request still live.
+    const result = table.takeResult(record, this.lease);
     this.end();
-    if (record.outcome === Outcome.ok) {
-      this.resolve(table.takeResult(record, this.lease));
+    if (result) {
+      this.resolve(result);
       return;
     }
     if (record.error) this.reject(record.error, record);

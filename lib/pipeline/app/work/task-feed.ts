@@ -1,5 +1,5 @@
 // Where a run's or a map's tasks come from: a count, an iterable, or nothing. For the application's thread.
-import { checkInteger, show } from '../../../check.ts';
+import { checkInteger, describe } from '../../../check.ts';
 import { dropFrames } from '../../../errors.ts';
 import { openSource } from '../../../source-iterator.ts';
 import { NO_TASK } from '../slots/slot-table.ts';
@@ -31,7 +31,9 @@ export class TaskFeed {
     } else if (typeof tasks === 'object' && tasks && (Symbol.asyncIterator in tasks || Symbol.iterator in tasks)) {
       this.#source = openSource(tasks as Iterable<unknown>);
     } else if (this.hasTasks) {
-      throw new TypeError(`${method} takes a count, an iterable or an async iterable of tasks, not ${show(tasks)}.`);
+      throw new TypeError(
+        `${method} takes a count, an iterable or an async iterable of tasks, not ${describe(tasks)}.`,
+      );
     }
   }
 

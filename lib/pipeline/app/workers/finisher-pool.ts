@@ -4,7 +4,6 @@ import { hasCode, messageOf, type PinringError } from '../../../errors.ts';
 import { Queue } from '../../../queue.ts';
 import { unpackError } from '../../shared/errors.ts';
 import type { Finished } from '../../shared/messages.ts';
-import { deserialize } from '../../shared/serialize.ts';
 import type { SlotRecord } from '../slots/slot-record.ts';
 import type { LastStage, SlotTable } from '../slots/slot-table.ts';
 import type { Trace } from '../trace.ts';
@@ -46,7 +45,7 @@ export class FinisherPool implements LastStage, Supervisor {
     this.#trace?.finish(worker.init.index, record.index, start, end);
     this.#table.together(() => {
       this.#assign();
-      if (value) return this.#table.finish(record, { value: deserialize(value) });
+      if (value) return this.#table.finish(record, { value });
       const cause = error && unpackError(error);
       const what = `failed in ${worker.name}: ${messageOf(cause)}`;
       this.#table.finish(record, record.failure('FINISHER_FAILED', what, cause));
