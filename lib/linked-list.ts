@@ -14,6 +14,10 @@ export class LinkedList<T> {
   #first: Link<T> | undefined;
   #last: Link<T> | undefined;
 
+  get first(): T | undefined {
+    return this.#first?.item;
+  }
+
   add(item: T): Link<T> {
     const link: Link<T> = { item, previous: this.#last, next: undefined };
     if (this.#last) this.#last.next = link;

@@ -106,7 +106,7 @@ export interface Slot<L extends LayoutSource = Layout, Task = number, Meta = unk
   readonly index: number;
   /** What to fill it with. Undefined in a run without tasks. */
   readonly task: Task;
-  /** The arrays to fill. They hold whatever the slot held last, and are not yours after the slot has ended. */
+  /** The arrays to fill. They hold the slot's last data, or zeros behind a batcher, and are yours until the slot ends. */
   readonly input: SlotInputs<InputOf<L>>;
   /** Sends it to the device. A field that `lengths` does not name is full. `meta` is a value of up to 64 KiB. */
   publish(lengths?: Lengths<InputOf<L>>, meta?: Meta): Published;

@@ -156,6 +156,8 @@ export interface Settings {
   timeLegs?: boolean;
   /** How many `submit()`, `claim()` and batcher calls may wait for a slot. Past it they get `QUEUE_FULL`. Default 65,536. */
   maxQueued?: number;
+  /** How many bytes the tasks of those calls may hold, in binary data, long strings and long arrays. Default 1 GiB. */
+  maxQueuedBytes?: number;
   /**
    * How long a producer or a finisher may hold a slot, and how long a task may wait while no producer asks for one.
    * Past it the chunk fails with `TIMEOUT`, and the worker is replaced.

@@ -39,11 +39,11 @@ export const SlotWord = {
   textBytes: 3,
   cancelled: 4,
   producer: 5,
-  lengths: 14,
+  lengths: 16,
 } as const;
 
 /** Float64 values of one slot, counted from its first word. */
-export const SlotNumber = { index: 3, value: 4, claimedAt: 5, publishedAt: 6 } as const;
+export const SlotNumber = { index: 3, value: 4, claimedAt: 5, publishedAt: 6, clearFactor: 7 } as const;
 
 export interface Dimensions {
   readonly consumers: number;

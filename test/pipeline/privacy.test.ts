@@ -59,3 +59,40 @@ describe("an error's message does not hold the task, and its `task` does", () =>
       expect((await failureOf(attempt)).stack).not.toContain('private');
   });
 });
+
+describe.each([100, 1 << 20])('behind a batcher, a slot of %i elements starts as zeros after', (length) => {
+  const input = { x: [Uint8Array, length], items: ragged(Int16Array, { elements: length, items: 2 }) };
+  const scribble = ({ input }) => {
+    input.x.fill(7);
+    input.items.append(length).fill(7);
+  };
+  const far = ({ input }) => input.x.fill(7, -1);
+
+  test.each([
+    ['a full batch', 'call', scribble, (slot) => slot.publish()],
+    [
+      'a batch that wrote more than it published',
+      'call',
+      scribble,
+      (slot) => slot.publish({ x: 1 }, slot.input.items.pop()),
+    ],
+    ['a batch that wrote only its last element', 'call', far, (slot) => slot.publish()],
+    ['a batch that failed', 'call', far, (slot) => slot.fail('no')],
+    ['a batch that was skipped', 'call', far, (slot) => slot.skip()],
+    ['a submit()', 'submit', far, (slot) => slot.publish({ x: 1 })],
+  ])('%s', async (_, how, write, end) => {
+    const isClean = ({ x, items }) => !x.some(Boolean) && !items.append(length).some(Boolean);
+    const found = [];
+    const fill = (slot) => {
+      if (slot.task[0] === 'look') return slot.publish({ x: 1 }, found.push(isClean(slot.input)));
+      write(slot);
+      end(slot);
+    };
+    const pipe = await open({ slots: 1 }, jobOf(input, fill));
+    const call = pipe.batcher({ maxItems: 4 });
+    await call('look');
+    await (how === 'call' ? call('write') : pipe.submit(['write'])).catch(() => {});
+    await call('look');
+    expect(found).toEqual([true, true]);
+  });
+});

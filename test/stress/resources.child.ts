@@ -5,13 +5,14 @@ import { runInNewContext } from 'node:vm';
 import { array, pinned, pipeline, Stream, synchronize } from 'pinring';
 import { trendOf } from '../../bench/soak/ledger.ts';
 import { randomFrom, seed } from '../ring/seed.ts';
-import { busy, checkReturnsTo, checkRun, collectGarbage, held, mortal, NOTHING, runCase } from './inside.ts';
+import { busy, check, checkReturnsTo, checkRun, collectGarbage, held, mortal, NOTHING, runCase } from './inside.ts';
 
 const ENDS = {
   close: (pipe) => pipe.close(),
   drop() {},
   abort: (pipe) => Promise.allSettled([pipe.submit(1), pipe.abort()]),
   dropInRun: (pipe) => pipe.run(1000).next(),
+  dropInLeasedMap: (pipe) => pipe.map(1000, { lease: true, ahead: 9 }).next(),
   dropLeased: (pipe) => pipe.submit(1, { lease: true }),
   dropDisposed: async (pipe) => (await pipe.claim())[Symbol.dispose](),
 };
@@ -63,7 +64,11 @@ runCase({
     let closed = 0;
     for (let round = 0; closed < Number(count) && Date.now() < deadline; round++) {
       const use = (end) => useOne([1, 3, 1000, 1 << 18][random(4)], 1 + random(4), end);
-      await Promise.all([use('close'), use('close'), use(round < 5 || round % 2 ? others[round % 5] : 'close')]);
+      await Promise.all([
+        use('close'),
+        use('close'),
+        use(round < 5 || round % 2 ? others[round % others.length] : 'close'),
+      ]);
       closed += round < 5 || round % 2 ? 2 : 3;
       if (round % 5 < 4) continue;
       await checkReturnsTo(NOTHING, collectGarbage);
@@ -86,6 +91,45 @@ runCase({
     }
     for (let i = 0; i < 100; i++) pinned(Uint8Array, 1 + i);
     await checkReturnsTo(NOTHING, collectGarbage);
+  },
+
+  // Each pipeline takes over half of the device, and nothing here asks for a collection.
+  async droppedPipelines(bytes) {
+    for (const end of ['drop', 'dropInRun', 'dropInLeasedMap', 'close']) await useOne(Number(bytes) / 16, 2, end);
+  },
+
+  async droppedHandles() {
+    const collected = async (isGone) => {
+      for (const start = Date.now(); !isGone(); collectGarbage()) {
+        check(Date.now() - start < 15_000, `${isGone} never came true.`);
+        await sleep(20);
+      }
+    };
+    const open = () => pipeline(busy, { producers: 1, slots: 2 });
+    const endings = [
+      (pipe) => pipe.abort(),
+      (pipe) => pipe.abort(Object.assign(new Error('It refers to its pipeline.'), { pipe })),
+      (pipe) => pipe.map([1, () => {}]).next(),
+    ];
+    const pipes = [];
+    const use = (end) => open().then((pipe) => end(pipe).then(() => pipes.push(new WeakRef(pipe))));
+    await Promise.all(endings.map(use));
+    await collected(() => pipes.every((pipe) => !pipe.deref()));
+
+    // A map that is dropped gives its slots back to a pipeline that lives on, and closes its source.
+    const pipe = await open();
+    let isClosed = false;
+    function* tasks() {
+      try {
+        for (;;) yield 1;
+      } finally {
+        isClosed = true;
+      }
+    }
+    await (async () => (await pipe.map(tasks(), { lease: true, ahead: 4 }).next()).value.release())();
+    await collected(() => isClosed);
+    for (const slot of await Promise.all([pipe.claim(), pipe.claim()])) slot.skip();
+    await pipe.close();
   },
 
   // The device has room for them all, so no allocation is refused.

@@ -29,6 +29,15 @@ test('dropped arrays are freed before an array or a pipeline is refused', async 
   expect(await reportOf('resources', ['droppedArrays', 1 << 20], { env })).toEqual({});
 });
 
+test('dropped pipelines are closed before a new one is refused', async () => {
+  const env = { PINRING_DEVICE: 'cpu', PINRING_CPU_MEMORY: String(5 << 20) };
+  expect(await reportOf('resources', ['droppedPipelines', 3 << 20], { env })).toEqual({});
+});
+
+test('an aborted pipeline and a half-read map are collected when dropped', async () => {
+  expect(await reportOf('resources', ['droppedHandles'])).toEqual({});
+});
+
 test.each([true, false])('dropped arrays do not pile up while there is room; the loop awaits: %s', async (turns) => {
   const env = { ...INSPECTED.env, PINRING_DEVICE: 'cpu', PINRING_CPU_MEMORY: String(4 * GiB) };
   expect((await reportOf('resources', ['pileUp', 128, turns], { env })).most).toBeLessThan(64);

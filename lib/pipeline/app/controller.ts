@@ -35,8 +35,9 @@ export class Controller {
   #trace: Trace | undefined;
   /** What exists once the job's layout is known. */
   #parts: { memory: SlotMemory; work: Work; finishers: FinisherPool; timeouts: Timeouts } | undefined;
-  /** The application's handle, held while there is work so that it is not collected. */
+  /** The application's handle, held while a caller waits so that it is not collected. */
   handle: object | undefined;
+  readonly #faultListeners: number[] = [];
   #stopListening: (() => void) | undefined;
   #closeResult: Promise<unknown[]> | undefined;
 
@@ -102,6 +103,17 @@ export class Controller {
     return result.promise;
   }
 
+  /** Closes a pipeline that the application has dropped. */
+  drop(): Promise<unknown> {
+    return this.close().catch(() => {});
+  }
+
+  /** Lets the handle be collected, unless a caller waits for a result or is filling a slot. */
+  releaseHandle(): void {
+    if (this.#keepAlive.waiters === 0 && this.work.requests.live.toArray().every((it) => it.needsProducer))
+      this.handle = undefined;
+  }
+
   abort(reason: unknown): Promise<void> {
     this.lifecycle.fail(reason === undefined ? new PinringError('ABORTED', 'The pipeline was aborted.') : reason, true);
     return this.lifecycle.ended;
@@ -139,6 +151,8 @@ export class Controller {
     this.#parts = { memory, work, finishers, timeouts: new Timeouts(work, pool, finishers, options) };
 
     await lifecycle.unlessFailed(Promise.all([memory.lock(), opened]));
+    for (const { number } of new Set(this.devices))
+      this.#faultListeners.push(addon().onFault(number, () => this.#checkFault(number)));
     pool.start(
       { type: 'start', memory: memory.memory, settings: options.workers },
       {
@@ -207,6 +221,7 @@ export class Controller {
 
   async #stop(reason: unknown, failed: boolean): Promise<void> {
     this.#stopListening?.();
+    for (const id of this.#faultListeners) addon().offFault(id);
     const { memory, work } = this.#parts ?? {};
     // If the application still has a lease or a claim, the slots' pages must keep their contents.
     const inUse = work?.table.isInApplicationsHands;
@@ -220,13 +235,20 @@ export class Controller {
     this.handle = undefined;
   }
 
+  #checkFault(device: number): void {
+    try {
+      addon().checkFault(device);
+    } catch (error) {
+      this.lifecycle.fail(error);
+    }
+  }
+
   /** Returns whether there is still something to watch. */
   #tick(): boolean {
     if (this.lifecycle.isStopping || this.lifecycle.state === 'opening' || !this.#parts) return false;
     const { work, timeouts } = this.#parts;
     const { waiters } = this.#keepAlive;
     try {
-      for (const device of new Set(this.devices)) addon().checkFault(device.number);
       work.table.collect();
       timeouts.check(waiters > 0);
       // A batch that is held back goes once those before it have been slow for long enough.
@@ -234,8 +256,7 @@ export class Controller {
     } catch (error) {
       this.lifecycle.fail(error);
     }
-    const isBusy = work.table.out + work.requests.live.size + waiters > 0;
-    if (!isBusy) this.handle = undefined;
-    return isBusy;
+    this.releaseHandle();
+    return work.table.out + work.requests.live.size + waiters > 0;
   }
 }

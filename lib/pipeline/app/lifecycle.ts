@@ -1,6 +1,6 @@
 // Where a pipeline is in its life, and why it ended. For the application's thread.
 import { type Deferred, deferred } from '../../clock.ts';
-import { hasCode, messageOf, PinringError } from '../../errors.ts';
+import { dropFrames, hasCode, messageOf, PinringError } from '../../errors.ts';
 
 /**
  * A pipeline only moves forward through these. A failure or an abort jumps to `stopping`.
@@ -57,7 +57,7 @@ export class Lifecycle {
   /** Ends the pipeline at once. Only the first failure counts. With `told`, the caller knows, so no later call throws it. */
   readonly fail = (reason: unknown, told = false): void => {
     if (this.isStopping) return;
-    this.#failure = { reason, told: told || this.#events.isWatched() };
+    this.#failure = { reason: dropFrames(reason), told: told || this.#events.isWatched() };
     this.#stop(reason);
     this.#failed.reject(reason);
   };

@@ -29,6 +29,7 @@ export interface ResolvedOptions {
   readonly slots: number | undefined;
   readonly workers: WorkerSettings;
   readonly maxQueued: number;
+  readonly maxQueuedBytes: number;
   readonly leaseTimeoutMs: number;
   readonly hasOwnLeaseTimeout: boolean;
   readonly trace: string | URL | undefined;
@@ -37,7 +38,8 @@ export interface ResolvedOptions {
 
 const KEYS = [
   ...['params', 'producers', 'consumers', 'slots', 'device', 'ordered', 'release', 'copyStreams', 'zeroOutput'],
-  ...['finishers', 'graphs', 'timeLegs', 'maxQueued', 'taskTimeoutMs', 'leaseTimeoutMs', 'trace', 'signal'],
+  ...['finishers', 'graphs', 'timeLegs', 'maxQueued', 'maxQueuedBytes', 'taskTimeoutMs', 'leaseTimeoutMs'],
+  ...['trace', 'signal'],
 ];
 
 function checkJob(job: unknown): string | JobModule {
@@ -80,7 +82,7 @@ export function checkSettings(job: unknown, given: (Settings & { params?: unknow
     zeroOutput = true,
     timeLegs = true,
   } = options;
-  const { maxQueued = 65_536, taskTimeoutMs = Infinity, leaseTimeoutMs = 4000 } = options;
+  const { maxQueued = 65_536, maxQueuedBytes = 1 << 30, taskTimeoutMs = Infinity, leaseTimeoutMs = 4000 } = options;
   const limit = (name: string, value: number, min: number): number =>
     value === Infinity ? value : checkInteger(name, value, min);
   if (trace !== undefined && typeof trace !== 'string' && !(trace instanceof URL)) {
@@ -104,6 +106,7 @@ export function checkSettings(job: unknown, given: (Settings & { params?: unknow
       taskTimeoutMs: limit('taskTimeoutMs', taskTimeoutMs, 1),
     },
     maxQueued: limit('maxQueued', maxQueued, 0),
+    maxQueuedBytes: limit('maxQueuedBytes', maxQueuedBytes, 0),
     leaseTimeoutMs: limit('leaseTimeoutMs', leaseTimeoutMs, 1),
     hasOwnLeaseTimeout: options.leaseTimeoutMs !== undefined,
     trace,

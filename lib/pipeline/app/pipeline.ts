@@ -1,4 +1,5 @@
 import type { DeviceId } from '../../device/devices.ts';
+import { hasCode } from '../../errors.ts';
 import type { Job } from '../job-types.ts';
 import type {
   BatcherOptions,
@@ -10,6 +11,7 @@ import type {
   SubmitOptions,
 } from '../pipeline-types.ts';
 import { Controller } from './controller.ts';
+import { closeWhenDropped, endWhenDropped, freeDropped } from './dropped.ts';
 import { checkSettings } from './options.ts';
 import type { Stats } from './stats.ts';
 import type { Mapping } from './work/mapping.ts';
@@ -17,9 +19,6 @@ import { RequestBatcher } from './work/request-batcher.ts';
 import type { Work } from './work/work.ts';
 import { remote } from './workers/remote.ts';
 import type { WorkerHandle } from './workers/worker-handle.ts';
-
-// Its workers keep a controller alive, so one that the application has dropped is closed through this.
-const collected = new FinalizationRegistry<Controller>((controller) => void controller.close().catch(() => {}));
 
 /** What the application holds. While there is work, the controller holds it too. */
 class Handle {
@@ -42,7 +41,7 @@ class Handle {
     this.finishers = Object.freeze(remotes(controller.pool.workers.finisher));
     this.devices = Object.freeze(controller.devices.map(({ id }) => id));
     this.slots = controller.work.table.views.ring.slots;
-    collected.register(this, controller);
+    closeWhenDropped(this, controller);
   }
 
   run(tasks?: unknown, options?: RunOptions): unknown {
@@ -100,6 +99,7 @@ class Handle {
       next: () => mapping.next(iterator),
       return: async () => mapping.end(),
     };
+    endWhenDropped(iterator, mapping);
     // Whoever holds a run or a map holds the pipeline.
     return Object.defineProperty(iterator, Symbol('pipeline'), { value: this });
   }
@@ -121,7 +121,15 @@ export function pipeline<J extends Job = Job>(
     : [options: PipelineOptions<J>]
 ): Promise<Pipeline<J>>;
 export async function pipeline(job: unknown, options?: PipelineOptions): Promise<unknown> {
-  const controller = new Controller(checkSettings(job, options));
-  await controller.open();
+  const settings = checkSettings(job, options);
+  let controller = new Controller(settings);
+  try {
+    await controller.open();
+  } catch (error) {
+    if (!hasCode(error, 'OUT_OF_MEMORY')) throw error;
+    await freeDropped(controller.devices);
+    controller = new Controller(settings);
+    await controller.open();
+  }
   return new Handle(controller);
 }

@@ -157,7 +157,7 @@ export class Timeouts {
     });
     if (claims.length === 0) {
       requests.refuse(
-        (request) => request.isQueued && request.isAwaited && isOverdue(request) && isLongStall && { reason },
+        (request) => !request.record && request.isAwaited && isOverdue(request) && isLongStall && { reason },
       );
     } else if (isLongStall) {
       // Ending these producers frees their slots, and the calls behind them go on.

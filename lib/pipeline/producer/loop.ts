@@ -14,6 +14,7 @@ import type { HostPort, Loop, LoopContext } from '../shared/messages.ts';
 import { readValue, type ValueStore } from '../shared/slot-values.ts';
 import { SlotViews } from '../shared/slot-views.ts';
 import { WorkerStatus } from '../shared/worker-status.ts';
+import { clearInput } from './clear-input.ts';
 
 /** How long the loop may run before it lets timers and messages run. */
 const TURN_MS = 2;
@@ -170,13 +171,16 @@ export class ProducerLoop implements Loop, Filler {
       const slot = this.#claimInRing();
       if (slot === NONE) break;
       headers.setWord(slot, SlotWord.producer, this.#host.init.index);
+      const claimedAt = now();
       const task = readValue(headers, slot, this.#host, this.#scratches);
-      // Only now, since taskTimeoutMs must not count the wait for a busy application to send the task.
-      headers.setNumber(slot, SlotNumber.claimedAt, now());
+      // This starts the clock of taskTimeoutMs, which must not count the wait for a busy application to send the task.
+      headers.setNumber(slot, SlotNumber.claimedAt, claimedAt);
       if (headers.word(slot, SlotWord.cancelled)) {
         publishSlot(this.views, slot, this.owner, Outcome.withdrawn);
         continue;
       }
+      const clearFactor = headers.number(slot, SlotNumber.clearFactor);
+      if (clearFactor > 0) clearInput(this.views.input, slot, clearFactor);
       const held = new HeldSlot(this, slot, task);
       if (this.#timeoutMs < Infinity && !HeldSlot.hasTask(held))
         this.#heartbeat ??= setInterval(() => this.#status.beat(), Math.min(this.#timeoutMs / 4, 1000)).unref();

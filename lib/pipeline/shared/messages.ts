@@ -84,8 +84,6 @@ export type Stage = 'import' | 'setup' | 'job';
 export type FromWorker =
   | Finished
   | { type: 'loaded'; plan: Plan; hasProducer: boolean }
-  /** A consumer's slots did not fit on its device. It waits for another start. */
-  | { type: 'wantMemory' }
   | { type: 'ready' }
   /** Once, for a producer's first slot. */
   | { type: 'tookTask' }

@@ -1,7 +1,7 @@
 // The life of a job in one worker: load it, run its function, answer calls, and tell the application how that went.
 import { show } from '../../check.ts';
 import { deferred } from '../../clock.ts';
-import { hasCode, messageOf, PinringError } from '../../errors.ts';
+import { messageOf, PinringError } from '../../errors.ts';
 import { packError } from '../shared/errors.ts';
 import { planLayout } from '../shared/field-layout.ts';
 import type { HostPort, JobModule, Loop, LoopType, Role, Stage, ToWorker } from '../shared/messages.ts';
@@ -37,7 +37,7 @@ function useExport(job: JobModule, path: string[], args: unknown[] | undefined):
 
 export class Session {
   readonly #host: HostPort;
-  #started = deferred<Extract<ToWorker, { type: 'start' }>>();
+  readonly #started = deferred<Extract<ToWorker, { type: 'start' }>>();
   readonly #loaded = deferred<JobModule>();
   readonly #stop = new AbortController();
   #stage: Stage = 'import';
@@ -87,8 +87,10 @@ export class Session {
       const plan = planLayout(typeof job.layout === 'function' ? await job.layout(params) : job.layout);
       host.post({ type: 'loaded', plan, hasProducer: job.producer !== undefined });
     }
-    const loop = await this.#start(Type, true);
-    if (!loop || this.#failed) return undefined;
+    const { memory, settings } = await this.#started.promise;
+    if (this.#failed) return undefined;
+    const loop = new Type({ host, memory, settings, signal: this.#stop.signal, fail: this.fail });
+    this.#loop = loop;
     this.#stage = 'job';
     const info = { index, count, signal: this.#stop.signal };
     let value: unknown;
@@ -98,21 +100,6 @@ export class Session {
       if (!loop.isNormalEnd?.(error)) throw error;
     }
     return loop.finish(value);
-  }
-
-  // A consumer's slots may not fit only because of arrays that the application's thread has dropped.
-  async #start(Type: LoopType, mayRetry: boolean): Promise<Loop | undefined> {
-    const { memory, settings } = await this.#started.promise;
-    if (this.#failed) return undefined;
-    try {
-      this.#loop = new Type({ host: this.#host, memory, settings, signal: this.#stop.signal, fail: this.fail });
-      return this.#loop;
-    } catch (error) {
-      if (!mayRetry || !hasCode(error, 'OUT_OF_MEMORY')) throw error;
-      this.#started = deferred();
-      this.#host.post({ type: 'wantMemory' });
-      return this.#start(Type, false);
-    }
   }
 
   async #answer({ id, path, args }: Extract<ToWorker, { type: 'call' }>): Promise<void> {

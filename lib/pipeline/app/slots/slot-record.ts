@@ -10,6 +10,8 @@ export interface Recipient {
   readonly lease: boolean;
   /** Whether close() waits for the slot for as long as it takes. */
   readonly isOwed: boolean;
+  /** For a batcher's task, how many callers' items it has. Its slot's input then starts as zeros. */
+  readonly batchSize?: number;
   finished(record: SlotRecord): void;
 }
 
@@ -37,6 +39,10 @@ export class WritableSlotRecord {
   output: NamedViews | undefined;
   /** What its finisher returned. */
   returned: Serialized | undefined;
+  /** Called when the slot comes back. */
+  onReturn: ((wasBegun: true) => void) | undefined;
+  /** The number of items in the slot's last batch, if its header still has that batch's lengths, and otherwise 0. */
+  lastBatchSize = 1;
   /** A worker or a claim that has lost the slot but may still write to it. Until it ends, the slot is `quarantined`. */
   staleWriter: object | undefined;
 
@@ -55,7 +61,7 @@ export class WritableSlotRecord {
   }
 
   end(): void {
-    this.task = this.sentTask = this.recipient = this.error = this.output = this.returned = undefined;
+    this.task = this.sentTask = this.recipient = this.onReturn = this.error = this.output = this.returned = undefined;
     this.state = this.staleWriter ? 'quarantined' : 'free';
   }
 

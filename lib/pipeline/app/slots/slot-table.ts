@@ -25,6 +25,8 @@ export interface Waiter {
 
 /** What a chunk goes through after the device. It must end each with finish(). */
 export interface LastStage {
+  /** How many chunks wait for it to begin them. */
+  readonly backlog: number;
   add(record: SlotRecord): void;
 }
 
@@ -107,9 +109,14 @@ export class SlotTable implements ValueStore {
     );
   }
 
-  /** Whether the consumers have chunks under way. */
-  get hasChunkWithDevice(): boolean {
-    return this.#records.some(({ slot, state }) => state === 'out' && this.views.ring.phase(slot) === Phase.inFlight);
+  /** How many chunks wait for a producer or a finisher, or have yet to come back from the device. */
+  get backlog(): number {
+    let count = this.lastStage?.backlog ?? 0;
+    for (const { slot, state } of this.#records) {
+      const phase = state === 'out' && this.views.ring.phase(slot);
+      if (phase === Phase.offered || phase === Phase.ready || phase === Phase.inFlight) count++;
+    }
+    return count;
   }
 
   /** Who is filling the slot, or NONE. */
@@ -266,6 +273,13 @@ export class SlotTable implements ValueStore {
     else this.views.headers.setWord(record.slot, SlotWord.cancelled, 1);
   }
 
+  /** Calls back once no worker or device will spend more time on the chunk, provided that it is done or is cancelled. */
+  whenIdle(record: SlotRecord, callback: (wasBegun: boolean) => void): void {
+    if (this.views.ring.phase(record.slot) === Phase.offered) callback(false);
+    else if (record.state === 'out') this.#records[record.slot].onReturn = callback;
+    else callback(true);
+  }
+
   reassign(record: SlotRecord, recipient: Recipient): void {
     this.#records[record.slot].recipient = recipient;
   }
@@ -369,6 +383,14 @@ export class SlotTable implements ValueStore {
     this.#free[consumer]--;
     if (this.#used++ === 0) this.counters.setBusy(true, now());
     this.#out++;
+    // Twice the room that this many items would have taken in the last batch. See producer/clear-input.ts.
+    const { batchSize = 0 } = recipient;
+    headers.setNumber(
+      record.slot,
+      SlotNumber.clearFactor,
+      batchSize && Math.max(1, (2 * batchSize) / record.lastBatchSize),
+    );
+    record.lastBatchSize = batchSize;
     record.begin(this.#nextIndex++, task, hasTask, recipient);
     headers.setNumber(record.slot, SlotNumber.index, record.index);
     headers.setNumber(record.slot, SlotNumber.claimedAt, 0);
@@ -407,6 +429,7 @@ export class SlotTable implements ValueStore {
     if (record.outcome === Outcome.ok) record.outcome = headers.word(record.slot, SlotWord.outcome);
     const isOk = record.outcome === Outcome.ok;
     if (isOk) this.counters.countDevice(time - headers.number(record.slot, SlotNumber.publishedAt));
+    else record.lastBatchSize = 0;
     const stage = isOk && this.lastStage;
     const outputBytes = stage ? 0 : countOutcome(this.views, record, time, this.counters, this.#trace);
     if (stage) stage.add(record);
@@ -431,6 +454,7 @@ export class SlotTable implements ValueStore {
   #handOver(record: WritableSlotRecord): void {
     this.#out--;
     record.state = 'done';
+    record.onReturn?.(true);
     if (record.recipient) record.recipient.finished(record);
     else this.#release(record);
   }

@@ -1,22 +1,30 @@
 // The items of a batcher's callers that share one chunk. For the application's thread.
 import { onAbort } from '../../../abort.ts';
 import { describe } from '../../../check.ts';
+import { now } from '../../../clock.ts';
 import { messageOf, PinringError } from '../../../errors.ts';
+import type { Link, LinkedList } from '../../../linked-list.ts';
 import { type AnyResult, copyParts, type LeasedResult } from '../slots/results.ts';
 import type { SlotRecord } from '../slots/slot-record.ts';
+import type { BatchWindow } from './batch-window.ts';
 import { Request, type Requests } from './requests.ts';
+
+/** An item this large is let go as soon as its caller gives up, since maxQueuedBytes no longer counts it. */
+const LARGE_ITEM_BYTES = 16 << 10;
 
 /** One caller, who waits. */
 export class Item {
   readonly value: unknown;
+  readonly bytes: number;
   /** None once the caller has given up. */
   batch: Batch | undefined;
   readonly #resolve: (answer: unknown) => void;
   readonly #reject: (reason: unknown) => void;
   #stopListening: (() => void) | undefined;
 
-  constructor(value: unknown, resolve: (answer: unknown) => void, reject: (reason: unknown) => void) {
+  constructor(value: unknown, bytes: number, resolve: (answer: unknown) => void, reject: (reason: unknown) => void) {
     this.value = value;
+    this.bytes = bytes;
     this.#resolve = resolve;
     this.#reject = reject;
   }
@@ -46,8 +54,9 @@ export interface BatchOwner {
   refusalFor(task: unknown): PinringError | undefined;
   /** The batch takes no more items. */
   sealed(batch: Batch): void;
-  /** Changes the number of batches that are queued or have a slot. */
-  underWay(change: number): void;
+  readonly window: BatchWindow;
+  /** The full batches that wait for room in the window. */
+  readonly held: LinkedList<Batch>;
 }
 
 /** It takes items until it has a slot, also while it waits in the queue. */
@@ -56,7 +65,10 @@ export class Batch extends Request {
   length = 0;
   readonly #owner: BatchOwner;
   #items: Item[] = [];
-  #isSent = false;
+  /** The size of those callers' items. */
+  #bytes = 0;
+  #heldAt: Link<Batch> | undefined;
+  #sentAt: number | undefined;
 
   constructor(owner: BatchOwner) {
     // Leased, so that each caller's part is copied straight from the slot.
@@ -66,27 +78,44 @@ export class Batch extends Request {
     this.requests.waiting(1);
   }
 
+  override get isAwaited(): boolean {
+    return this.isQueued || this.#heldAt !== undefined;
+  }
+
+  override get batchSize(): number {
+    return this.length;
+  }
+
   add(item: Item): void {
     item.batch = this;
     this.#items.push(item);
     this.length++;
-    this.requests.waitingCalls++;
+    this.#bytes += item.bytes;
+    this.requests.countWaiting(1, item.bytes);
   }
 
   remove(item: Item): void {
     item.batch = undefined;
     if (!this.isLive) return;
     this.length--;
-    if (!this.record) this.requests.waitingCalls--;
+    this.#bytes -= item.bytes;
+    if (!this.record) this.requests.countWaiting(-1, -item.bytes);
     if (this.length === 0) this.requests.table.together(() => this.cancel());
-    else if (!this.record && this.#items.length > 2 * this.length) this.#items = this.#waitingItems();
+    else if (!this.record && (item.bytes >= LARGE_ITEM_BYTES || this.#items.length > 2 * this.length))
+      this.#items = this.#waitingItems();
+  }
+
+  /** Waits among the owner's full batches, unless it has gone already. */
+  hold(): void {
+    if (this.#sentAt === undefined) this.#heldAt = this.#owner.held.add(this);
   }
 
   /** Joins the queue, if it has not yet. Follow it with the table's advance(). */
   send(): void {
-    if (this.#isSent) return;
-    this.#isSent = true;
-    this.#owner.underWay(1);
+    if (this.#sentAt !== undefined) return;
+    this.#leaveHeld();
+    this.#sentAt = now();
+    this.#owner.window.sent();
     this.requests.enqueue(this);
   }
 
@@ -97,7 +126,7 @@ export class Batch extends Request {
 
   override takeSlot(): void {
     this.#owner.sealed(this);
-    this.requests.waitingCalls -= this.length;
+    this.requests.countWaiting(-this.length, -this.#bytes);
     if (this.length < this.#items.length) this.#items = this.#waitingItems();
     this.task = this.#items.map(({ value }) => value);
     super.takeSlot();
@@ -146,9 +175,23 @@ export class Batch extends Request {
   protected override end(): void {
     super.end();
     this.requests.waiting(-1);
-    if (!this.record) this.requests.waitingCalls -= this.length;
+    const { record } = this;
+    const { window, held } = this.#owner;
+    if (!record) this.requests.countWaiting(-this.length, -this.#bytes);
     this.#owner.sealed(this);
-    if (this.#isSent) this.#owner.underWay(-1);
+    this.#leaveHeld();
+    if (this.#sentAt === undefined) return;
+    // A batch whose callers have all given up still takes the device's time, if a producer has begun it.
+    if (record)
+      this.requests.table.whenIdle(record, (wasBegun) =>
+        window.returned(wasBegun ? this.#sentAt : undefined, held.size > 0),
+      );
+    else window.returned(undefined, false);
+  }
+
+  #leaveHeld(): void {
+    if (this.#heldAt) this.#owner.held.remove(this.#heldAt);
+    this.#heldAt = undefined;
   }
 
   #giveValues({ task, index, value: values }: LeasedResult): void {

@@ -10,6 +10,7 @@ import type { SlotViews } from '../../shared/slot-views.ts';
 import type { SlotRecord } from '../slots/slot-record.ts';
 import type { SlotTable } from '../slots/slot-table.ts';
 import { Request, type Requests } from './requests.ts';
+import { taskBytes } from './task-bytes.ts';
 
 const KEYS = ['signal', 'lease'];
 
@@ -26,6 +27,8 @@ export class Call extends Request implements Filler {
   #refusal: { reason: unknown } | undefined;
   #stopListening: (() => void) | undefined;
   #held: HeldSlot | undefined;
+  /** The task's size, if it has to wait. */
+  #bytes = 0;
 
   constructor(requests: Requests, method: string, task: unknown, options: SubmitOptions | undefined) {
     const { signal, lease = false } = checkOptions(method, options, KEYS);
@@ -47,11 +50,13 @@ export class Call extends Request implements Filler {
 
   /** Joins the queue. Resolves to the result, or for a claim to the slot. */
   wait(): Promise<unknown> {
-    this.requests.checkQueue();
+    const { requests } = this;
+    if (!requests.hasRoom) this.#bytes = taskBytes(this.task);
+    if (!requests.mayWait(1, this.#bytes) && !requests.findRoom()) requests.checkQueue(this.#bytes);
     this.#listen();
     const answer = this.#expect();
-    this.requests.waitingCalls++;
-    this.requests.enqueue(this);
+    requests.countWaiting(1, this.#bytes);
+    requests.enqueue(this);
     this.values.advance();
     return answer;
   }
@@ -64,7 +69,7 @@ export class Call extends Request implements Filler {
   }
 
   override takeSlot(): void {
-    this.requests.waitingCalls--;
+    this.requests.countWaiting(-1, -this.#bytes);
     if (this.#isClaim) this.resolve(this.#claim());
     else super.takeSlot();
   }
@@ -74,7 +79,7 @@ export class Call extends Request implements Filler {
     // The caller may still be writing to a slot that it holds, so that stays out of use until the caller ends it.
     if (this.#held && HeldSlot.isOpen(this.#held))
       this.values.revoke(this.record as SlotRecord, APPLICATION, undefined, this);
-    if (this.isQueued) this.requests.waitingCalls--;
+    if (this.isQueued) this.requests.countWaiting(-1, -this.#bytes);
     super.refuse(reason);
   }
 

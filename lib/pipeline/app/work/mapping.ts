@@ -141,7 +141,7 @@ export class Mapping implements Waiter {
   }
 
   /** Drops what is unread. Chunks that are under way finish by themselves, and free their slots then. */
-  end(): Step {
+  end(keepsTasks = false): Step {
     this.#last = undefined;
     if (this.#isOver) return DONE;
     this.#isOver = true;
@@ -151,13 +151,18 @@ export class Mapping implements Waiter {
     this.#stopListening?.();
     table.together(() => {
       this.tasks.close();
-      this.cancelTasks();
+      if (!keepsTasks) this.cancelTasks();
       for (const { result } of this.line.drain()) if (result instanceof LeasedResult) result.release();
       // With no other work, all offers are cancelled ones, whose slots need not wait for a producer to pass them by.
       if (live.size === 0) table.withdraw();
     });
     this.#wake();
     return DONE;
+  }
+
+  /** The application has dropped its iterator. What was taken still runs, whenever the collector happens to notice. */
+  drop(): void {
+    this.end(true);
   }
 
   /** Ends it at once. Its next step throws `error`. */
@@ -192,7 +197,8 @@ export class Mapping implements Waiter {
   }
 
   taskEnded(request: MappedTask): void {
-    this.joinLine(request);
+    if (!this.#isOver) this.joinLine(request);
+    else if (request.result instanceof LeasedResult) request.result.release();
     if (this.line.peek() === request) this.#wake();
   }
 

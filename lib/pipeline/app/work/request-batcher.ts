@@ -1,11 +1,13 @@
 // pipe.batcher(): gathers single items into batches, and chooses when each goes. For the application's thread.
 import { checkFunction, checkInteger, checkOptions, checkSignal } from '../../../check.ts';
-import { now } from '../../../clock.ts';
 import type { PinringError } from '../../../errors.ts';
+import { LinkedList } from '../../../linked-list.ts';
 import type { BatcherOptions } from '../../pipeline-types.ts';
 import type { Waiter } from '../slots/slot-table.ts';
 import { Batch, type BatchOwner, Item } from './batch.ts';
+import { BatchWindow } from './batch-window.ts';
 import type { Requests } from './requests.ts';
+import { taskBytes } from './task-bytes.ts';
 import type { Work } from './work.ts';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -15,6 +17,8 @@ const CALL_KEYS = ['signal'];
 export class RequestBatcher implements BatchOwner, Waiter {
   readonly requests: Requests;
   readonly maxItems: number;
+  readonly window: BatchWindow;
+  readonly held = new LinkedList<Batch>();
   readonly #work: Work;
   /** Throws unless the pipeline can take more work. */
   readonly #accept: () => unknown;
@@ -25,9 +29,8 @@ export class RequestBatcher implements BatchOwner, Waiter {
   #open: Batch | undefined;
   #filled = 0;
   #timer: NodeJS.Timeout | undefined;
-  #underWay = 0;
-  /** When a batch last went or came back. */
-  #movedAt = 0;
+  /** Whether the open batch has waited long enough to go before it is full. */
+  #isDue = false;
 
   constructor(work: Work, accept: () => unknown, options: BatcherOptions<unknown>) {
     const { maxItems, size, sizeOf, delayMs } = checkOptions('batcher()', options, KEYS);
@@ -43,6 +46,7 @@ export class RequestBatcher implements BatchOwner, Waiter {
       throw new RangeError(`maxItems (${maxItems}) does not divide output.${odd.name} (${odd.length}). ${remedy}`);
     }
     this.requests = work.requests;
+    this.window = new BatchWindow(work);
     this.#work = work;
     this.#accept = accept;
   }
@@ -53,16 +57,16 @@ export class RequestBatcher implements BatchOwner, Waiter {
       signal?.throwIfAborted();
       const sizeOf = this.#sizeOf;
       const size = sizeOf ? checkInteger("sizeOf()'s result", sizeOf(item), 0) : 1;
+      const bytes = taskBytes(item);
       if (this.#filled + size > this.#size) this.#sendOpen();
-      const { requests } = this;
-      if (requests.waitingCalls >= requests.maxQueued) this.#makeRoom();
+      if (!this.requests.mayWait(1, bytes)) this.#makeRoom(bytes);
       const batch = this.#open ?? this.#begin(item);
-      const caller = new Item(item, resolve, reject);
+      const caller = new Item(item, bytes, resolve, reject);
       batch.add(caller);
       if (signal) caller.listen(signal);
       this.#filled += size;
       const isFull = batch.length >= this.maxItems || this.#filled >= this.#size;
-      if (isFull || requests.waitingCalls > requests.maxQueued) this.#sendOpen();
+      if (isFull || !this.requests.mayWait(0, 0)) this.#sendOpen();
     });
 
   refusalFor(task: unknown): PinringError | undefined {
@@ -73,21 +77,22 @@ export class RequestBatcher implements BatchOwner, Waiter {
     if (batch !== this.#open) return;
     this.#open = undefined;
     this.#filled = 0;
+    this.#isDue = false;
     clearTimeout(this.#timer);
-    this.#work.table.waiters.delete(this);
   }
 
-  underWay(change: number): void {
-    this.#underWay += change;
-    this.#movedAt = now();
-  }
-
-  /** A waiter only while its open batch is due, but held back. */
+  /** Sends the batches that the window has room for. It is a waiter only while it holds some back. */
   advance(): void {
-    if (this.#isBusy()) return;
-    this.#work.table.waiters.delete(this);
-    this.#open?.send();
-    this.#work.table.advance();
+    const { held, window, requests } = this;
+    const { queued } = requests;
+    while (held.first && window.hasRoom(true)) held.first.send();
+    if (this.#isDue && held.size === 0 && window.hasRoom(false)) {
+      this.#isDue = false;
+      this.#open?.send();
+    }
+    if (this.#isDue || held.size > 0) requests.table.waiters.add(this);
+    else requests.table.waiters.delete(this);
+    if (requests.queued > queued) requests.table.advance();
   }
 
   #begin(item: unknown): Batch {
@@ -97,42 +102,32 @@ export class RequestBatcher implements BatchOwner, Waiter {
     this.#open = batch;
     const due = (): void => {
       if (this.#open !== batch) return;
-      this.#work.table.waiters.add(this);
+      this.#isDue = true;
       this.advance();
     };
-    // The callers that one batch's answers wake all come before a microtask.
+    // By the time of this microtask, all callers that one batch's answers woke have made their next call.
     if (this.#delayMs === undefined) queueMicrotask(due);
     else this.#timer = setTimeout(due, this.#delayMs);
     return batch;
   }
 
+  /** Closes the open batch, which then goes as soon as the window has room. */
   #sendOpen(): void {
-    if (!this.#open) return;
-    this.#open.hurry();
-    this.#work.table.advance();
+    const batch = this.#open;
+    if (!batch) return;
+    this.sealed(batch);
+    batch.hold();
+    // Callers in a loop may fill many batches in one turn of the event loop, while earlier ones come back.
+    if (this.held.size > 1) this.requests.table.collect();
+    this.advance();
   }
 
-  // No call is refused while a slot is free.
-  #makeRoom(): void {
-    if (this.requests.findRoom()) this.#sendOpen();
+  // No call is refused that could go to the device at once.
+  #makeRoom(bytes: number): void {
+    const canGo = (): boolean => this.requests.findRoom() && this.held.size === 0 && this.window.hasRoom(true);
+    this.requests.table.collect();
+    if (canGo()) this.#sendOpen();
     if (!this.#open) this.#accept();
-    this.requests.checkQueue();
-  }
-
-  // Each consumer needs a batch, and one more must be ready behind them. Further batches would only queue at the
-  // device, half empty, unless they spend their time with producers or finishers, who work side by side.
-  #isBusy(): boolean {
-    const { table, workers } = this.#work;
-    const forDevices = workers.consumer.length + 1;
-    if (this.#underWay < forDevices) return false;
-    const { recentFillMs, recentDeviceMs, recentFinishMs } = table.counters;
-    // The recent times do not yet show a worker that is slow with its present batch.
-    const quietMs = now() - this.#movedAt;
-    const heldMs = quietMs > recentDeviceMs && !table.hasChunkWithDevice ? quietMs : 0;
-    const share = (count: number, recentMs: number): number =>
-      Math.min(count, Math.floor((forDevices * Math.max(recentMs, heldMs)) / recentDeviceMs));
-    const forProducers = share(workers.producer.length - 1, recentFillMs);
-    const forFinishers = share(workers.finisher.length, recentFinishMs);
-    return this.#underWay >= forDevices + forProducers + forFinishers;
+    if (!canGo()) this.requests.checkQueue(bytes);
   }
 }

@@ -40,6 +40,10 @@ export abstract class Request implements Recipient {
     return true;
   }
 
+  get batchSize(): number {
+    return 0;
+  }
+
   /** Whether a caller can do nothing until it has a slot. */
   get isAwaited(): boolean {
     return true;
@@ -116,7 +120,6 @@ export abstract class Request implements Recipient {
 
 export class Requests implements Waiter {
   readonly table: SlotTable;
-  readonly maxQueued: number;
   readonly poll: boolean;
   /** Changes the number of callers who wait, which keep the process alive. */
   readonly waiting: (change: number) => void;
@@ -124,14 +127,16 @@ export class Requests implements Waiter {
   readonly live = new LinkedList<Request>();
   /** How many wait in the queue. */
   queued = 0;
-  /** What maxQueued bounds: the calls that have no slot yet. A batch is many, and a map bounds itself. */
-  waitingCalls = 0;
-  /** Holds those that have left too, until they come to the front or are many. */
+  /** The calls that have no slot yet, and their tasks' size. A batch is many calls, and a map bounds itself. */
+  #waitingCalls = 0;
+  #waitingBytes = 0;
+  readonly #options: ResolvedOptions;
+  /** A cancelled request stays in it until it reaches the front, or until such requests are the majority. */
   readonly #queue = new Queue<Request>();
 
   constructor(table: SlotTable, waiting: (change: number) => void, options: ResolvedOptions) {
     this.table = table;
-    this.maxQueued = options.maxQueued;
+    this.#options = options;
     this.poll = options.workers.poll;
     this.waiting = waiting;
     table.waiters.add(this);
@@ -197,11 +202,24 @@ export class Requests implements Waiter {
     return this.hasRoom;
   }
 
-  /** Throws if one more call may not wait, and would have to. */
-  checkQueue(): void {
-    const { maxQueued } = this;
-    if (this.waitingCalls < maxQueued || this.findRoom() || this.waitingCalls < maxQueued) return;
-    const remedy = 'Try again later, or raise maxQueued.';
-    throw new PinringError('QUEUE_FULL', `${this.waitingCalls} calls already wait for a slot. ${remedy}`);
+  countWaiting(calls: number, bytes: number): void {
+    this.#waitingCalls += calls;
+    this.#waitingBytes += bytes;
+  }
+
+  /** Whether this many more calls and bytes may wait. */
+  mayWait(calls: number, bytes: number): boolean {
+    const { maxQueued, maxQueuedBytes } = this.#options;
+    return this.#waitingCalls + calls <= maxQueued && this.#waitingBytes + bytes <= maxQueuedBytes;
+  }
+
+  /** Throws unless one more call of this size may wait. */
+  checkQueue(bytes: number): void {
+    if (this.mayWait(1, bytes)) return;
+    const why =
+      this.#waitingCalls < this.#options.maxQueued
+        ? `${this.#waitingBytes} bytes already wait for a slot, and this call has ${bytes}. Try again later, or raise maxQueuedBytes.`
+        : `${this.#waitingCalls} calls already wait for a slot. Try again later, or raise maxQueued.`;
+    throw new PinringError('QUEUE_FULL', why);
   }
 }

@@ -38,6 +38,10 @@ export class SourceRun extends Mapping {
     this.giveUp();
   }
 
+  override drop(): void {
+    this.end();
+  }
+
   protected override cancelTasks(): void {
     const { table } = this.requests;
     // After this, no producer can claim one more slot.

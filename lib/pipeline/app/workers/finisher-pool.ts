@@ -31,6 +31,10 @@ export class FinisherPool implements LastStage, Supervisor {
     return this.#waiting.peek();
   }
 
+  get backlog(): number {
+    return this.#waiting.length;
+  }
+
   add(record: SlotRecord): void {
     this.#waiting.push(record);
     this.#assign();

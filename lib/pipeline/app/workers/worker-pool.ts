@@ -1,8 +1,6 @@
 // A pipeline's workers: starts them, replaces those that may be replaced, and stops them. For the application's thread.
 import { type Deferred, deferred, now, within } from '../../../clock.ts';
 import { addon } from '../../../device/addon/load.ts';
-import { findDevice } from '../../../device/devices.ts';
-import { reclaim } from '../../../device/storage.ts';
 import { hasCode, messageOf, PinringError } from '../../../errors.ts';
 import { MAX_OWNER } from '../../../ring/ring.ts';
 import { unpackError } from '../../shared/errors.ts';
@@ -220,16 +218,6 @@ export class WorkerPool {
     else if (message.type === 'ready') this.#becameReady(worker);
     else if (message.type === 'tookTask') worker.tookTask = true;
     else if (message.type === 'returned') this.#returned(worker, message.value);
-    else if (message.type === 'wantMemory') this.#startAgain(worker);
-  }
-
-  #startAgain(worker: WorkerHandle): void {
-    try {
-      reclaim(findDevice(worker.init.device));
-      worker.post(this.#start as Start);
-    } catch (error) {
-      this.#lifecycle.fail(error);
-    }
   }
 
   #becameReady(worker: WorkerHandle): void {
