@@ -9,12 +9,14 @@
 
 namespace pinring {
 
+// dlopen, except that it throws, and that ONNX Runtime does not claim its soname. Otherwise another release of
+// onnxruntime-node that is imported later would be given our copy, and fail. Defined in models/library_copy.cc.
+void* openLibrary(const std::string& path);
+
 // A shared library opened at run time, and never closed: its threads and exit handlers may outlive any owner.
 class Library {
  public:
-  explicit Library(const std::string& path) : path_(path), handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (!handle_) throw Error(code::kUnavailable, dlerror());
-  }
+  explicit Library(const std::string& path) : path_(path), handle_(openLibrary(path)) {}
 
   template <class F>
   bool tryBind(F*& function, const char* name) const {

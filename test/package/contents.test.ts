@@ -82,12 +82,16 @@ describe.each(['x64', 'arm64'])('the prebuilt addon for %s', (arch) => {
     expect(dynamic).not.toMatch(/RPATH|RUNPATH/);
   });
 
-  test.skipIf(!hasToolchain(arch))("exports only Node-API's entry points", async () => {
+  test.skipIf(!hasToolchain(arch))('exports only its entry points', async () => {
     const defined = (await readelf('--dyn-syms'))
       .split('\n')
       .filter((line) => /GLOBAL|WEAK|UNIQUE/.test(line) && !line.includes(' UND '));
     const names = defined.map((line) => line.trim().split(/\s+/).at(-1));
-    expect(names.sort()).toEqual(['napi_register_module_v1', 'node_api_module_get_api_version_v1']);
+    expect(names.sort()).toEqual([
+      'napi_register_module_v1',
+      'node_api_module_get_api_version_v1',
+      'pinring_with_loader_lock',
+    ]);
   });
 });
 
