@@ -4,6 +4,7 @@ import { compile, prepare } from './compiler/index.ts';
 import { prepareProgram } from './compiler/request.ts';
 import { addon } from './device/addon/load.ts';
 import { findDevice } from './device/devices.ts';
+import { openRuntime } from './models/runtime.ts';
 import { findCublas, findCudaHeaders, findNvrtc, findNvrtcCopies } from './platform/cuda-libraries.ts';
 
 /** @internal */
@@ -16,6 +17,7 @@ export const internals = {
   findDevice,
   findNvrtc,
   findNvrtcCopies,
+  openRuntime,
   prepare,
   prepareProgram,
 };

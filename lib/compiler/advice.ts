@@ -1,6 +1,7 @@
 // What to do about a failed compile, from the log of either compiler.
 import { existsSync, readdirSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
+import { RUN_INSTALL } from '../platform/install-folder.ts';
 import { includedFiles, textOf } from './includes.ts';
 import type { Unit } from './types.ts';
 import { withoutComments } from './variables.ts';
@@ -53,12 +54,9 @@ function aboutHeader(header: string, log: string, folders: string[]): string {
   if (other)
     return `The header ${header} was not found, but ${other} is there. Match its letter case, and use forward slashes.`;
   if (toolkitHeader.test(header)) {
-    const packages = header.startsWith('curand')
-      ? 'nvidia-curand'
-      : 'nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl';
     return (
-      `The header ${header} comes with the CUDA toolkit, and is not among the headers found for this NVRTC. Run ` +
-      `\`pip install ${packages}\`, set CUDA_HOME, or name its folder in includePaths. ${searched}`
+      `The header ${header} comes with the CUDA toolkit, and is not among the headers found for this NVRTC. ` +
+      `${RUN_INSTALL}, set CUDA_HOME, or name its folder in includePaths. ${searched}`
     );
   }
   return `The header ${header} was not found. Give its text in headers, or name its folder in includePaths. ${searched}`;

@@ -4,7 +4,7 @@ import { checkAlive, createArray, DeviceArray } from '../device/array.ts';
 import type { Device } from '../device/devices.ts';
 import { type FloatType, infoOf, kindOf, sameType } from '../device/elements.ts';
 import { currentStream } from '../device/scope.ts';
-import { findCublas } from '../platform/cuda-libraries.ts';
+import { findCublas, NO_CUBLAS } from '../platform/cuda-libraries.ts';
 import { builtin, floats, scalar } from './builtin.ts';
 import source from './matmul.cu';
 import { overlap } from './operands.ts';
@@ -72,10 +72,7 @@ export function matmul<T extends FloatType>(
   if (m * n * k === 0) return c.fill(0);
   const library = libraryFor(device);
   if (library === undefined) {
-    sayOnce(
-      'cublas',
-      'cuBLAS was not found, so matmul uses a slower kernel. Install it, or name it in PINRING_CUBLAS.',
-    );
+    sayOnce('cublas', NO_CUBLAS);
     const [int, bool] = [scalar('int', 4), scalar('bool', 1)];
     const operands = [floats(type, true), floats(type, true), floats(type, false)];
     const tiled = builtin(source, 'tiled', type, () => [...operands, int, int, int, bool, bool]);

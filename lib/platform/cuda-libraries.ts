@@ -1,7 +1,9 @@
 // Finds NVIDIA's libraries by looking at files: nothing is opened or spawned. Any thread.
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { PinringError } from '../errors.ts';
+import { installFolder, RUN_INSTALL } from './install-folder.ts';
+import { readText } from './read-text.ts';
 
 const triplet = process.arch === 'arm64' ? 'aarch64-linux-gnu' : 'x86_64-linux-gnu';
 const targets = process.arch === 'arm64' ? ['sbsa-linux', 'aarch64-linux'] : ['x86_64-linux'];
@@ -11,7 +13,7 @@ const remembered = new Map<string, string[]>();
 
 /** A search gives the same answer for as long as the environment stays the same. */
 export function remember(what: string, search: () => string[]): string[] {
-  const key = [what, ...variables.map((name) => process.env[name])].join('\0');
+  const key = [what, installFolder(), ...variables.map((name) => process.env[name])].join('\0');
   const found = remembered.get(key) ?? search();
   remembered.set(key, found);
   return found;
@@ -34,7 +36,6 @@ export function children(folder: string, pattern: RegExp): string[] {
     .map((name) => join(folder, name));
 }
 
-const text = (path: string): string => attempt(() => readFileSync(path, 'latin1'), '');
 export const real = (path: string): string => attempt(() => realpathSync(path), path);
 export const isFile = (path: string): boolean => existsSync(path) && attempt(() => statSync(path).isFile(), false);
 
@@ -48,11 +49,11 @@ function below(prefix: string): string[] {
 }
 
 function loaderFolders(): string[] {
-  const cached = text('/etc/ld.so.cache').match(
+  const cached = readText('/etc/ld.so.cache').match(
     /\/[^\0]*(?=\/lib(?:nvrtc|cublas|cufft|nvjpeg|turbojpeg|nvtx3interop|nvToolsExt)\.so)/g,
   );
   const configured = ['/etc/ld.so.conf', ...children('/etc/ld.so.conf.d', /\.conf$/)].flatMap(
-    (file) => text(file).match(/^\/[^\s#]+/gm) ?? [],
+    (file) => readText(file).match(/^\/[^\s#]+/gm) ?? [],
   );
   return [...(cached ?? []), ...configured];
 }
@@ -73,13 +74,15 @@ export function sitePackages(): string[] {
   return [...pathList('PYTHONPATH'), ...versions.flatMap((v) => [join(v, 'site-packages'), join(v, 'dist-packages')])];
 }
 
+/** The library folders of NVIDIA's wheels in a site-packages. */
+export const wheelsIn = (site: string): string[] => children(join(site, 'nvidia'), /./).map((it) => join(it, 'lib'));
+
 /** Every folder that may hold one of the libraries, the most deliberate choice first. */
 export function folders(): string[] {
   return remember('folders', () => {
-    const wheels = sitePackages().flatMap((site) =>
-      children(join(site, 'nvidia'), /^(cu\d+|cuda_nvrtc|cublas|cufft|nvjpeg|nvtx)$/),
-    );
     const all = [
+      // First, so that `pinring install` is also the remedy for a copy that does not suit the machine.
+      ...wheelsIn(installFolder()),
       ...prefixVariables.flatMap(pathList).flatMap(below),
       ...pathList('LD_LIBRARY_PATH'),
       ...toolkits().flatMap(below),
@@ -87,12 +90,15 @@ export function folders(): string[] {
       '/usr/lib64',
       '/usr/lib',
       ...loaderFolders(),
-      ...wheels.map((wheel) => join(wheel, 'lib')),
+      ...sitePackages().flatMap(wheelsIn),
     ];
     // A toolkit's stubs link, and do nothing.
     return [...new Set(all)].filter((folder) => basename(folder) !== 'stubs' && existsSync(folder));
   });
 }
+
+/** CUDA 13 needs driver 580, which reports 13000, and a GPU from Turing on. */
+export const runsCuda13 = (driver: number, architecture: number): boolean => driver >= 13000 && architecture >= 75;
 
 function copiesIn(places: string[], names: string[]): string[] {
   const files = places.flatMap((folder) => names.map((name) => join(folder, name))).filter(isFile);
@@ -116,7 +122,7 @@ export function copies(stem: string, variable: string, versions = [13, 12]): str
       );
     }
     // CUDA 13 needs driver 580, so under an older driver CUDA 12 goes first.
-    if (!(Number.parseInt(text('/sys/module/nvidia/version'), 10) < 580)) return found;
+    if (!(Number.parseInt(readText('/sys/module/nvidia/version'), 10) < 580)) return found;
     const isOlder = (file: string): boolean => file.endsWith(`.${versions.at(-1)}`);
     return [...found.filter(isOlder), ...found.filter((file) => !isOlder(file))];
   });
@@ -131,6 +137,8 @@ export function findNvrtcCopies(): string[] {
 export function findNvrtc(): string | undefined {
   return findNvrtcCopies()[0];
 }
+
+export const NO_CUBLAS = `cuBLAS was not found, so matmul uses a slower kernel. ${RUN_INSTALL}, or name it in PINRING_CUBLAS.`;
 
 /** The path of cuBLAS. Throws if PINRING_CUBLAS is wrong. */
 export function findCublas(): string | undefined {
@@ -158,7 +166,7 @@ const majorOf = (library: string): string | undefined => /\.so\.(\d+)[.\d]*$/.ex
 /** The folders with CUDA's own headers of this NVRTC's major version: beside it, or else in a toolkit. */
 export function findCudaHeaders(nvrtc: string): string[] {
   const suits = (folder: string): boolean => {
-    const major = /#define\s+CUDART_VERSION\s+(\d+)\d{3}\b/.exec(text(join(folder, 'cuda_runtime_api.h')))?.[1];
+    const major = /#define\s+CUDART_VERSION\s+(\d+)\d{3}\b/.exec(readText(join(folder, 'cuda_runtime_api.h')))?.[1];
     return !major || major === (majorOf(nvrtc) ?? major);
   };
   return remember(`headers ${nvrtc}`, () => {
@@ -175,9 +183,9 @@ export function findCudaHeaders(nvrtc: string): string[] {
       .map((prefix) => join(prefix, 'include'))
       .find((folder) => existsSync(join(folder, 'cuda_fp16.h')) && suits(folder));
     if (!include) return [];
-    // CUDA 13 keeps libcu++ in a subfolder, and the wheels of CUDA 12 spread the headers over three packages.
-    const others = ['cccl', '../../cuda_nvcc/include', '../../cuda_cccl/include'].map((path) => join(include, path));
-    return [include, ...others.filter((folder) => existsSync(folder))];
+    // CUDA 13 keeps libcu++ in a subfolder, and the wheels of CUDA 12 spread the headers over several packages.
+    const others = ['cccl', ...['cuda_nvcc', 'cuda_cccl', 'curand'].map((wheel) => `../../${wheel}/include`)];
+    return [include, ...others.map((path) => join(include, path)).filter((folder) => existsSync(folder))];
   });
 }
 
@@ -186,12 +194,11 @@ export function nvrtcNotFound(): PinringError {
   const looked =
     process.env.PINRING_NVRTC === 'none'
       ? 'PINRING_NVRTC is none.'
-      : `Looked for libnvrtc.so.13 and libnvrtc.so.12 under ${prefixVariables.join(', ')}, LD_LIBRARY_PATH, ` +
+      : `Looked for libnvrtc.so.13 and libnvrtc.so.12 under ${installFolder()}, ${prefixVariables.join(', ')}, LD_LIBRARY_PATH, ` +
         `/usr/local/cuda*, /opt/cuda, the system's library folders and Python's site-packages. ` +
         `Of those, these exist: ${folders().join(', ')}.`;
   return new PinringError(
     'DEVICE_UNAVAILABLE',
-    'NVRTC, which compiles kernels for the GPU, was not found. Run `pip install nvidia-cuda-nvrtc` ' +
-      `(nvidia-cuda-nvrtc-cu12 for a driver older than 580), or set PINRING_NVRTC to its folder.\n${looked}`,
+    `NVRTC, which compiles kernels for the GPU, was not found. ${RUN_INSTALL}, or set PINRING_NVRTC to its folder.\n${looked}`,
   );
 }

@@ -1,6 +1,7 @@
 // Finds the library that decodes JPEG files on each kind of device. Any thread.
 import { PinringError } from '../errors.ts';
 import { copies } from './cuda-libraries.ts';
+import { RUN_INSTALL } from './install-folder.ts';
 
 const LIBRARIES = {
   cuda: {
@@ -8,14 +9,14 @@ const LIBRARIES = {
     stem: 'libnvjpeg',
     versions: [13, 12],
     variable: 'PINRING_NVJPEG',
-    remedy: '`pip install nvidia-nvjpeg` (nvidia-nvjpeg-cu12 for a driver older than 580)',
+    remedy: RUN_INSTALL,
   },
   cpu: {
     name: 'libjpeg-turbo, which decodes images on the CPU device,',
     stem: 'libturbojpeg',
     versions: [0],
     variable: 'PINRING_TURBOJPEG',
-    remedy: '`apt install libturbojpeg0` (libturbojpeg on Ubuntu) or `conda install libjpeg-turbo`',
+    remedy: 'Run `apt install libturbojpeg0` (libturbojpeg on Ubuntu) or `conda install libjpeg-turbo`',
   },
 };
 type Kind = keyof typeof LIBRARIES;
@@ -28,7 +29,7 @@ export function findJpegLibrary(kind: Kind): string | undefined {
 
 export function jpegLibraryMissing(kind: Kind): string {
   const { name, remedy, variable } = LIBRARIES[kind];
-  return `${name} was not found. Run ${remedy}, or set ${variable} to its folder.`;
+  return `${name} was not found. ${remedy}, or set ${variable} to its folder.`;
 }
 
 /** The same as findJpegLibrary(), for a caller that cannot do without it. */

@@ -3,16 +3,21 @@ import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { workerData } from 'node:worker_threads';
 import { PinringError } from '../errors.ts';
-import { children, folders, isFile, real, remember, sitePackages } from './cuda-libraries.ts';
+import { children, folders, isFile, real, remember, sitePackages, wheelsIn } from './cuda-libraries.ts';
+import { dynamicNames } from './dynamic-names.ts';
+import { installFolder } from './install-folder.ts';
+import { readText } from './read-text.ts';
 
 /** One copy of ONNX Runtime. */
 export interface OnnxRuntime {
   readonly path: string;
   /** The CUDA provider beside it. */
   readonly cudaProvider: string | undefined;
+  /** Such as `'1.30.0'`, or `''` if the file does not say. Undefined if it is not a whole library. */
+  readonly release: string | undefined;
 }
 
-export const CUDA_PROVIDER = 'libonnxruntime_providers_cuda.so';
+const CUDA_PROVIDER = 'libonnxruntime_providers_cuda.so';
 const IN_NPM_PACKAGE = `bin/napi-v6/linux/${process.arch}`;
 
 const librariesIn = (folder: string): string[] => children(folder, /^libonnxruntime\.so(\.\d+)*$/).filter(isFile);
@@ -47,23 +52,39 @@ function search(addonPath: string): string[] {
   ].flatMap(librariesIn);
 }
 
-/** The first copy that has a CUDA provider, or else the first. Throws if PINRING_ONNXRUNTIME is wrong. */
-export function findOnnxRuntime(addonPath: string): OnnxRuntime | undefined {
+function describe(path: string): OnnxRuntime {
+  const names = dynamicNames(path);
+  const release = names.length > 0 ? (/ VERS_([\d.]+)/.exec(names.join(' '))?.[1] ?? '') : undefined;
+  return { path, cudaProvider: [join(dirname(path), CUDA_PROVIDER)].find(isFile), release };
+}
+
+/** Every copy: that of `pinring install`, and then the newest first. Throws if PINRING_ONNXRUNTIME is wrong. */
+export function findOnnxRuntimes(addonPath: string): OnnxRuntime[] {
   const choice = process.env.PINRING_ONNXRUNTIME;
-  if (choice === 'none') return undefined;
-  const paths = choice ? chosen(choice) : remember('onnxruntime', () => search(addonPath));
-  const copies = paths.map(real).map((path) => ({
-    path,
-    cudaProvider: [join(dirname(path), CUDA_PROVIDER)].find(isFile),
-  }));
-  return copies.find(({ cudaProvider }) => cudaProvider) ?? copies[0];
+  if (choice === 'none') return [];
+  const installed = choice ? [] : librariesIn(join(installFolder(), 'onnxruntime/capi'));
+  const others = choice ? chosen(choice) : remember('onnxruntime', () => search(addonPath));
+  const copies = [...new Set([...installed, ...others].map(real))].map(describe);
+  const numbers = ({ release = '' }: OnnxRuntime): number =>
+    release.split('.').reduce((sum, it) => sum * 1000 + +it, 0);
+  const first = copies.splice(0, installed.length);
+  return [...first, ...copies.sort((a, b) => numbers(b) - numbers(a))];
 }
 
 /** A library that the CUDA provider needs, in a toolkit or a pip wheel, where the system's loader does not look. */
 export function findProviderDependency(provider: string, name: string): string | undefined {
   // From pip or conda, the provider is in lib/python3.x/site-packages/onnxruntime/capi.
   const [ownSite, ownLib] = [resolve(provider, '../../..'), resolve(provider, '../../../../..')];
-  const wheelsIn = (site: string): string[] => children(join(site, 'nvidia'), /./).map((wheel) => join(wheel, 'lib'));
   const own = basename(dirname(provider)) === 'capi' ? [...wheelsIn(ownSite), ownLib] : [];
-  return [...own, ...folders(), ...sitePackages().flatMap(wheelsIn)].map((folder) => join(folder, name)).find(isFile);
+  return [...own, ...folders()].map((folder) => join(folder, name)).find(isFile);
+}
+
+/**
+ * cuDNN and its parts, each after those that it needs. Left to itself, it would prefer the parts in LD_LIBRARY_PATH.
+ * A copy that is open already takes the place of `found`, since the parts of two releases do not work together.
+ */
+export function cudnnLibraries(found: string): string[] {
+  const cudnn = /\/.*\/libcudnn\.so\.9[.\d]*$/m.exec(readText('/proc/self/maps'))?.[0] ?? found;
+  const parts = (names: string): string[] => children(dirname(cudnn), new RegExp(`^libcudnn_${names}\\.so\\.9$`));
+  return [...new Set([cudnn, ...['graph', 'ops', '\\w+'].flatMap(parts)])];
 }

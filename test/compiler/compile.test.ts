@@ -187,7 +187,7 @@ describe.skipIf(!nvrtc)('NVRTC', () => {
   });
 
   test.skipIf(hasHalf)('without the toolkit, half precision names the header and the remedy', async () => {
-    expect((await failure(compile(prepare(half, 'k'), gpu()))).message).toMatch(/cuda_fp16\.h.*pip install/);
+    expect((await failure(compile(prepare(half, 'k'), gpu()))).message).toMatch(/cuda_fp16\.h.*npx pinring install/);
   });
 });
 
@@ -288,7 +288,7 @@ describe('finding libraries', () => {
     process.env.PINRING_NVRTC = 'none';
     const error = await failure(compile(prepare(empty, 'k'), gpu()));
     expect(error.code).toBe('DEVICE_UNAVAILABLE');
-    expect(error.message).toContain('pip install nvidia-cuda-nvrtc');
+    expect(error.message).toContain('npx pinring install');
   });
 });
 

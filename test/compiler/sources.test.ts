@@ -172,7 +172,7 @@ describe.skipIf(!nvrtc)('PINRING_CHECK', () => {
     process.env.PINRING_CHECK = 'hopper';
     expect((await failureOf(build(empty))).message).toMatch(/PINRING_CHECK must name.*hopper/);
     Object.assign(process.env, { PINRING_CHECK: 'sm_90', PINRING_NVRTC: 'none' });
-    expect((await failureOf(build(empty))).message).toMatch(/PINRING_CHECK.*pip install/);
+    expect((await failureOf(build(empty))).message).toMatch(/PINRING_CHECK.*npx pinring install/);
   });
 });
 
@@ -183,7 +183,7 @@ describe.skipIf(!nvrtc)('versions', () => {
     process.env.PINRING_NVRTC = nvrtc;
     const error = await failureOf(compile(prepare(empty, 'k'), { ...gpu, driver: 12040 }));
     expect(error.code).toBe('DEVICE_UNAVAILABLE');
-    expect(error.message).toMatch(/NVRTC 13.*CUDA up to 12\.4.*pip install nvidia-cuda-nvrtc-cu12/);
+    expect(error.message).toMatch(/NVRTC 13.*CUDA up to 12\.4.*npx pinring install/);
     expect((await compile(prepare(empty, 'k'), { ...gpu, driver: 13000 })).entry).toBe('_Z1kv');
   });
 

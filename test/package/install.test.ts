@@ -97,7 +97,7 @@ describe('one installation', () => {
       PINRING_CXX: 'absent',
     });
     expect(status).toBe(1);
-    expect(stdout).toContain('pip install nvidia-cuda-nvrtc');
+    expect(stdout).toContain('npx pinring install');
     expect(stdout).toContain('apt install g++');
   });
 

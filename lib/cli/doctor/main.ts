@@ -1,4 +1,4 @@
-// `pinring doctor`: prints the report, and exits with 1 if something stops kernels from running.
+// `pinring doctor`: prints the report, and exits with 1 if any problem is an error.
 import type { DeviceInfo } from '../../device/devices.ts';
 import { parseFlags } from '../flags.ts';
 import { examine, type Report, type Trial } from './report.ts';
@@ -12,9 +12,10 @@ function gpuRow({ id, name, memoryBytes, computeCapability }: DeviceInfo): Row {
   return ['GPU', `${id}, ${name}, ${(memoryBytes / 2 ** 30).toFixed(0)} GiB, compute capability ${computeCapability}`];
 }
 
-function trialRow({ device, pinnedGBps: speed, kernelRuns }: Trial): Row {
+function trialRow({ device, pinnedGBps: speed, kernelRuns, modelRuns }: Trial): Row {
   const copies = speed ? `${speed.toDevice} GB/s in, ${speed.toHost} GB/s out` : 'failed';
-  return [device, `pinned copies: ${copies}; test kernel: ${kernelRuns ? 'ran' : 'failed'}`];
+  const outcome = (ran: boolean | null): string => (ran === null ? 'not tried' : ran ? 'ran' : 'failed');
+  return [device, `pinned copies: ${copies}; test kernel: ${outcome(kernelRuns)}; test model: ${outcome(modelRuns)}`];
 }
 
 function format(report: Report): string {

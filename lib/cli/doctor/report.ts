@@ -15,28 +15,32 @@ import {
 import { pinned } from '../../device/pinned.ts';
 import { task } from '../../device/task.ts';
 import { messageOf } from '../../errors.ts';
-import { checkForGpu, openRuntime } from '../../models/runtime.ts';
+import { openRuntime } from '../../models/runtime.ts';
 import {
   findCublas,
   findCudaHeaders,
   findNvrtc,
+  NO_CUBLAS,
   nvrtcLibraries,
   nvrtcNotFound,
 } from '../../platform/cuda-libraries.ts';
 import { findCufft, NO_CUFFT } from '../../platform/cufft.ts';
 import { findJpegLibrary, jpegLibraryMissing } from '../../platform/jpeg-libraries.ts';
-import { findOnnxRuntime } from '../../platform/onnxruntime.ts';
+import { findOnnxRuntimes } from '../../platform/onnxruntime.ts';
 import { readText } from '../../platform/read-text.ts';
+import { runTinyModel } from './tiny-model.ts';
 
 export interface Trial {
   device: DeviceId;
   /** Between page-locked memory and the device, in units of 10^9 bytes a second. */
   pinnedGBps: { toDevice: number; toHost: number } | null;
   kernelRuns: boolean;
+  /** Null if no ONNX Runtime is installed that suits the device. */
+  modelRuns: boolean | null;
 }
 
 export interface Report {
-  /** Nothing stops kernels from running on the devices that were tried. */
+  /** Nothing stops kernels from running on the devices that were tried, and no test model failed. */
   ok: boolean;
   runtime: { name: string; version: string; platform: string; path: string };
   addon: string | null;
@@ -58,7 +62,6 @@ const COPY_BYTES = 64 << 20;
 const NO_GPU =
   'No NVIDIA GPU was found, so only the CPU device works. Install driver 525 or later, and check nvidia-smi and ' +
   'CUDA_VISIBLE_DEVICES; a container also needs --gpus all.';
-const NO_CUBLAS = 'cuBLAS was not found, so matmul uses a slower kernel. Run `pip install nvidia-cublas`.';
 
 /** The copy that listing the devices has opened. */
 function findDriver(): Report['driver'] {
@@ -131,9 +134,9 @@ export async function examine(): Promise<Report> {
   const turbojpeg = await check('warning', () => findJpegLibrary('cpu'));
   if (turbojpeg === undefined && gpus.length === 0) note('warning', jpegLibraryMissing('cpu'));
   // Only those who run models need it, so without a GPU its absence is no problem.
-  const hasOnnx = addonPath && (await check('warning', () => findOnnxRuntime(addonPath)));
-  const onnx = hasOnnx ? await check('warning', () => openRuntime(false)) : null;
-  if (gpus.length > 0 || onnx?.cudaProvider) await check('warning', checkForGpu);
+  const copies = (addonPath && (await check('warning', () => findOnnxRuntimes(addonPath)))) || [];
+  const forGpu = gpus.length > 0 ? await check('warning', () => openRuntime(true)) : null;
+  const onnx = forGpu ?? (copies.length > 0 ? await check('warning', () => openRuntime(false)) : null);
   const compiler = await check('warning', () => findToolchain().program);
 
   const trials: Trial[] = [];
@@ -141,7 +144,9 @@ export async function examine(): Promise<Report> {
   for (const device of toTry) {
     const pinnedGBps = await check('error', () => task(measureCopies, { device }));
     const kernelRuns = (await check('error', () => task(runKernel, { device }))) ?? false;
-    trials.push({ device, pinnedGBps, kernelRuns });
+    const hasRuntime = gpus.length > 0 ? forGpu : onnx;
+    const modelRuns = hasRuntime && ((await check('error', () => task(runTinyModel, { device }))) ?? false);
+    trials.push({ device, pinnedGBps, kernelRuns, modelRuns });
   }
 
   const { bun, node } = process.versions;
@@ -157,7 +162,7 @@ export async function examine(): Promise<Report> {
     cufft: cufft ? { path: cufft } : null,
     nvjpeg: nvjpeg ? { path: nvjpeg } : null,
     turbojpeg: turbojpeg ? { path: turbojpeg } : null,
-    onnxruntime: onnx && { ...onnx, cudaProvider: onnx.cudaProvider ?? null },
+    onnxruntime: onnx && { version: onnx.version, path: onnx.path, cudaProvider: onnx.cudaProvider ?? null },
     cpuCompiler: compiler ? { path: compiler } : null,
     trials,
     problems,

@@ -3,6 +3,7 @@ import { statSync } from 'node:fs';
 import { addon } from '../../device/addon/load.ts';
 import { hasCode, PinringError } from '../../errors.ts';
 import { findCudaHeaders, findNvrtcCopies, nvrtcLibraries, nvrtcNotFound } from '../../platform/cuda-libraries.ts';
+import { RUN_INSTALL } from '../../platform/install-folder.ts';
 import { adviceFor, TEXTURES } from '../advice.ts';
 import type { Included } from '../includes.ts';
 import { isConstant, traitsOf } from '../prebuilt/ptx.ts';
@@ -67,12 +68,11 @@ export async function chooseNvrtc({ architecture, driver }: GpuTarget): Promise<
     }
   }
   if (older) return older;
-  const suffix = architecture < 75 || driverMajor === 12 ? '-cu12' : '';
   const upgrade = driverMajor === 12 && architecture >= 75 ? ' Driver 580 or later runs CUDA 13.' : '';
   throw new PinringError(
     'DEVICE_UNAVAILABLE',
     `No NVRTC here can compile for this GPU (sm_${architecture}). ${refusals.join(' ')} ` +
-      `Run \`pip install nvidia-cuda-nvrtc${suffix}\`, or set PINRING_NVRTC to one that can.${upgrade}`,
+      `${RUN_INSTALL}, or set PINRING_NVRTC to one that can.${upgrade}`,
   );
 }
 
