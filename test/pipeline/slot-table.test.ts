@@ -1,6 +1,7 @@
 // The slot table alone, with no workers: the test takes the producer's and the consumer's steps itself.
 import { expect, test } from 'vitest';
 import { SlotTable } from '../../lib/pipeline/app/slots/slot-table.ts';
+import { heldUp } from '../../lib/pipeline/app/timeouts.ts';
 import { planLayout } from '../../lib/pipeline/shared/field-layout.ts';
 import { publishSlot } from '../../lib/pipeline/shared/held-slot.ts';
 import { SlotViews } from '../../lib/pipeline/shared/slot-views.ts';
@@ -63,15 +64,15 @@ test('a revoked slot fails at once, and is used again only when its writer has g
   consume();
   expect(done[0].error).toBe(error);
   table.cancel(done[0]);
-  expect([offered.length, table.quarantinedFor(writer).length]).toEqual([2, 1]);
+  expect([offered.length, done[0].state]).toEqual([2, 'quarantined']);
   table.endQuarantine(writer);
   expect(offered.length).toBe(3);
 });
 
 test('slots are held up only while nothing but a waiting owner can free one', () => {
   const { table, ring } = setUp();
-  expect(table.heldUp(() => true)).toBeUndefined();
+  expect(heldUp(table, () => true)).toBeUndefined();
   ring.claim(PRODUCER);
-  expect(table.heldUp(() => false)).toBeUndefined();
-  expect(table.heldUp((owner) => owner === PRODUCER)?.length).toBe(2);
+  expect(heldUp(table, () => false)).toBeUndefined();
+  expect(heldUp(table, (owner) => owner === PRODUCER)?.length).toBe(2);
 });

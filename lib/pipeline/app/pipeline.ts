@@ -67,14 +67,14 @@ class Handle {
 
   claim(options?: SubmitOptions): Promise<unknown> {
     try {
-      return this.#controller.accept(this).claim(options);
+      return this.#controller.accept(this).claim('claim()', options).wait();
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
   tryClaim(options?: SubmitOptions): unknown {
-    return this.#controller.accept(this).tryClaim(options);
+    return this.#controller.accept(this).claim('tryClaim()', options).tryClaim();
   }
 
   stats(): Stats {

@@ -2,9 +2,10 @@
 import { now } from '../../clock.ts';
 import { PinringError } from '../../errors.ts';
 import { RingWord, SlotNumber } from '../../ring/layout.ts';
-import { APPLICATION } from '../../ring/ring.ts';
+import { APPLICATION, NONE } from '../../ring/ring.ts';
 import type { ResolvedOptions } from './options.ts';
 import type { SlotRecord } from './slots/slot-record.ts';
+import type { SlotTable } from './slots/slot-table.ts';
 import type { Work } from './work/work.ts';
 import type { FinisherPool } from './workers/finisher-pool.ts';
 import type { WorkerHandle } from './workers/worker-handle.ts';
@@ -41,6 +42,22 @@ class Stopwatch {
     this.#current.set(condition, ms);
     return ms;
   }
+}
+
+/**
+ * The slots that the next chunk could have, if none of them can come free by itself: each is leased, quarantined,
+ * claimed by an owner that `isWaiting`, or in order behind such a claim.
+ */
+export function heldUp(table: SlotTable, isWaiting: (owner: number) => boolean): readonly SlotRecord[] | undefined {
+  if (table.hasRoom) return undefined;
+  const { consumers, slots } = table.views.ring;
+  const first = (table.nextIndex % consumers) * slots;
+  const records = table.ordered ? table.records.slice(first, first + slots) : table.records;
+  const claimed = new Set(records.filter((it) => table.ownerOf(it) !== NONE && isWaiting(table.ownerOf(it))));
+  const firstClaimed = Math.min(...Array.from(claimed, ({ index }) => index));
+  const isHeld = (record: SlotRecord): boolean =>
+    record.state !== 'out' || claimed.has(record) || (table.ordered && record.index > firstClaimed);
+  return records.every(isHeld) ? records : undefined;
 }
 
 export class Timeouts {
@@ -146,7 +163,7 @@ export class Timeouts {
       const isWaiting = worker?.state === 'running' && worker.status.waitsInClaim;
       return isWaiting && (this.#hasOwnLeaseMs || worker.hasGoneIdle(stall)) ? worker : undefined;
     };
-    const held = table.heldUp((owner) => owner === APPLICATION || stuckProducer(owner) !== undefined);
+    const held = heldUp(table, (owner) => owner === APPLICATION || stuckProducer(owner) !== undefined);
     if (!held) return;
     const isOverdue = (wait: unknown): boolean => this.#watch.elapsedMs(wait) >= this.#leaseMs;
     const isLongStall = isOverdue(stall);

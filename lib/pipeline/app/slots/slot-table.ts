@@ -88,6 +88,10 @@ export class SlotTable implements ValueStore {
     return this.#out;
   }
 
+  get records(): readonly SlotRecord[] {
+    return this.#records;
+  }
+
   get nextIndex(): number {
     return this.#nextIndex;
   }
@@ -109,16 +113,6 @@ export class SlotTable implements ValueStore {
     );
   }
 
-  /** How many chunks wait for a producer or a finisher, or have yet to come back from the device. */
-  get backlog(): number {
-    let count = this.lastStage?.backlog ?? 0;
-    for (const { slot, state } of this.#records) {
-      const phase = state === 'out' && this.views.ring.phase(slot);
-      if (phase === Phase.offered || phase === Phase.ready || phase === Phase.inFlight) count++;
-    }
-    return count;
-  }
-
   /** Who is filling the slot, or NONE. */
   ownerOf(record: SlotRecord): number {
     return this.views.ring.ownerOf(record.slot);
@@ -133,26 +127,6 @@ export class SlotTable implements ValueStore {
   /** The recipient's slots, oldest first. */
   owedTo(recipient: Recipient): SlotRecord[] {
     return this.#records.filter((record) => record.recipient === recipient).sort((a, b) => a.index - b.index);
-  }
-
-  quarantinedFor(staleWriter: object): SlotRecord[] {
-    return this.#records.filter((record) => record.staleWriter === staleWriter);
-  }
-
-  /**
-   * The slots that the next chunk could have, if none of them can come free by itself: each is leased, quarantined,
-   * claimed by an owner that `isWaiting`, or in order behind such a claim.
-   */
-  heldUp(isWaiting: (owner: number) => boolean): readonly SlotRecord[] | undefined {
-    if (this.hasRoom) return undefined;
-    const { consumers, slots } = this.views.ring;
-    const first = (this.#nextIndex % consumers) * slots;
-    const records = this.ordered ? this.#records.slice(first, first + slots) : this.#records;
-    const claimed = records.filter((it) => this.ownerOf(it) !== NONE && isWaiting(this.ownerOf(it)));
-    const firstClaimed = Math.min(...claimed.map(({ index }) => index));
-    const isHeld = (record: WritableSlotRecord): boolean =>
-      record.state !== 'out' || claimed.includes(record) || (this.ordered && record.index > firstClaimed);
-    return records.every(isHeld) ? records : undefined;
   }
 
   putValue(slot: number, value: Serialized): void {

@@ -3,10 +3,9 @@
 // Too few would leave the device idle. More than it needs would only wait in their slots, where a call that expires is
 // still run, and where maxQueued does not count them. So the others wait in the batcher.
 import { now } from '../../../clock.ts';
+import { Phase } from '../../../ring/ring.ts';
 import type { Work } from './work.ts';
 
-/** With one chunk copied in and one computed while a third ends, a consumer's device is never idle. */
-const BACKLOG_PER_CONSUMER = 2;
 /** Batches that come back this soon have not waited long anywhere, however many there are. */
 const QUICK_TRIP_MS = 5;
 
@@ -39,7 +38,8 @@ export class BatchWindow {
     const before = this.#underWay--;
     this.#movedAt = now();
     if (sentAt === undefined) return;
-    const wanted = BACKLOG_PER_CONSUMER * this.#work.workers.consumer.length;
+    // Two for each consumer keep its copies and kernels overlapped. Busy producers and finishers need one each in reserve.
+    const wanted = this.#neededByWorkers() + this.#work.workers.consumer.length - 1;
     const backlog = this.#movedAt - sentAt < QUICK_TRIP_MS ? 0 : this.#backlog();
     if (backlog > wanted) this.#size = Math.min(this.#size, before - 1);
     else if (backlog < wanted && isHolding) this.#size = Math.max(this.#size, before) + 1;
@@ -55,7 +55,14 @@ export class BatchWindow {
     return forDevices + Math.floor(forProducers) + Math.floor(forFinishers);
   }
 
+  /** How many chunks wait for a slot, a producer or a finisher, or have yet to come back from the device. */
   #backlog(): number {
-    return this.#work.requests.queued + this.#work.table.backlog;
+    const { requests, table } = this.#work;
+    let count = requests.queued + (table.lastStage?.backlog ?? 0);
+    for (const { slot, state } of table.records) {
+      const phase = state === 'out' && table.views.ring.phase(slot);
+      if (phase === Phase.offered || phase === Phase.ready || phase === Phase.inFlight) count++;
+    }
+    return count;
   }
 }

@@ -3,11 +3,11 @@ import { onAbort } from '../../../abort.ts';
 import { describe } from '../../../check.ts';
 import { now } from '../../../clock.ts';
 import { messageOf, PinringError } from '../../../errors.ts';
-import type { Link, LinkedList } from '../../../linked-list.ts';
+import type { Link } from '../../../linked-list.ts';
 import { type AnyResult, copyParts, type LeasedResult } from '../slots/results.ts';
 import type { SlotRecord } from '../slots/slot-record.ts';
-import type { BatchWindow } from './batch-window.ts';
-import { Request, type Requests } from './requests.ts';
+import type { RequestBatcher } from './request-batcher.ts';
+import { Request } from './requests.ts';
 
 /** An item this large is let go as soon as its caller gives up, since maxQueuedBytes no longer counts it. */
 const LARGE_ITEM_BYTES = 16 << 10;
@@ -47,30 +47,18 @@ export class Item {
   }
 }
 
-export interface BatchOwner {
-  readonly requests: Requests;
-  readonly maxItems: number;
-  /** Why no new chunk can be begun, if none can. */
-  refusalFor(task: unknown): PinringError | undefined;
-  /** The batch takes no more items. */
-  sealed(batch: Batch): void;
-  readonly window: BatchWindow;
-  /** The full batches that wait for room in the window. */
-  readonly held: LinkedList<Batch>;
-}
-
 /** It takes items until it has a slot, also while it waits in the queue. */
 export class Batch extends Request {
   /** How many of its callers still wait. */
   length = 0;
-  readonly #owner: BatchOwner;
+  readonly #owner: RequestBatcher;
   #items: Item[] = [];
   /** The size of those callers' items. */
   #bytes = 0;
   #heldAt: Link<Batch> | undefined;
   #sentAt: number | undefined;
 
-  constructor(owner: BatchOwner) {
+  constructor(owner: RequestBatcher) {
     // Leased, so that each caller's part is copied straight from the slot.
     super(owner.requests, undefined, true);
     this.#owner = owner;
@@ -159,7 +147,7 @@ export class Batch extends Request {
     const items = this.#waitingItems();
     // Any item may be the cause, also one whose caller has given up.
     const mayRetry = record && this.#items.length > 1;
-    const refusal = mayRetry ? this.#owner.refusalFor(this.task) : reason;
+    const refusal = mayRetry ? this.#owner.work.refusalFor(this.task) : reason;
     if (!mayRetry || refusal) {
       for (const item of items) item.reject(refusal);
       return;
@@ -182,11 +170,9 @@ export class Batch extends Request {
     this.#leaveHeld();
     if (this.#sentAt === undefined) return;
     // A batch whose callers have all given up still takes the device's time, if a producer has begun it.
-    if (record)
-      this.requests.table.whenIdle(record, (wasBegun) =>
-        window.returned(wasBegun ? this.#sentAt : undefined, held.size > 0),
-      );
-    else window.returned(undefined, false);
+    const returned = (wasBegun: boolean): void => window.returned(wasBegun ? this.#sentAt : undefined, held.size > 0);
+    if (record) this.requests.table.whenIdle(record, returned);
+    else returned(false);
   }
 
   #leaveHeld(): void {

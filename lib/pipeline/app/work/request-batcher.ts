@@ -1,10 +1,9 @@
 // pipe.batcher(): gathers single items into batches, and chooses when each goes. For the application's thread.
 import { checkFunction, checkInteger, checkOptions, checkSignal } from '../../../check.ts';
-import type { PinringError } from '../../../errors.ts';
 import { LinkedList } from '../../../linked-list.ts';
 import type { BatcherOptions } from '../../pipeline-types.ts';
 import type { Waiter } from '../slots/slot-table.ts';
-import { Batch, type BatchOwner, Item } from './batch.ts';
+import { Batch, Item } from './batch.ts';
 import { BatchWindow } from './batch-window.ts';
 import type { Requests } from './requests.ts';
 import { taskBytes } from './task-bytes.ts';
@@ -14,12 +13,13 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const KEYS = ['maxItems', 'size', 'sizeOf', 'delayMs'];
 const CALL_KEYS = ['signal'];
 
-export class RequestBatcher implements BatchOwner, Waiter {
+export class RequestBatcher implements Waiter {
   readonly requests: Requests;
   readonly maxItems: number;
   readonly window: BatchWindow;
+  /** The full batches that wait for room in the window. */
   readonly held = new LinkedList<Batch>();
-  readonly #work: Work;
+  readonly work: Work;
   /** Throws unless the pipeline can take more work. */
   readonly #accept: () => unknown;
   readonly #size: number;
@@ -47,7 +47,7 @@ export class RequestBatcher implements BatchOwner, Waiter {
     }
     this.requests = work.requests;
     this.window = new BatchWindow(work);
-    this.#work = work;
+    this.work = work;
     this.#accept = accept;
   }
 
@@ -69,10 +69,7 @@ export class RequestBatcher implements BatchOwner, Waiter {
       if (isFull || !this.requests.mayWait(0, 0)) this.#sendOpen();
     });
 
-  refusalFor(task: unknown): PinringError | undefined {
-    return this.#work.refusalFor(task);
-  }
-
+  /** The batch takes no more items. */
   sealed(batch: Batch): void {
     if (batch !== this.#open) return;
     this.#open = undefined;
@@ -97,7 +94,7 @@ export class RequestBatcher implements BatchOwner, Waiter {
 
   #begin(item: unknown): Batch {
     this.#accept();
-    this.#work.acceptTask('call()', [item]);
+    this.work.acceptTask('call()', [item]);
     const batch = new Batch(this);
     this.#open = batch;
     const due = (): void => {

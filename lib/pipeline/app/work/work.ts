@@ -20,7 +20,6 @@ export class Work {
   readonly mappings = new Set<Mapping>();
   /** Whether the producers were last left to a source of their own, which a new worker would replay. */
   readsSource = false;
-  #sourceRun: SourceRun | undefined;
   /** Set when no producer is left. `cause` is why the last one failed, if one did. */
   #noProducers: { cause: unknown } | undefined;
   /** Sources that failed between two runs. */
@@ -50,16 +49,10 @@ export class Work {
     return new Call(this.requests, 'submit()', task, options).wait();
   }
 
-  claim(options: SubmitOptions | undefined): Promise<unknown> {
-    this.#check('claim()', false);
+  claim(method: 'claim()' | 'tryClaim()', options: SubmitOptions | undefined): Call {
+    this.#check(method, false);
     this.leaveSource();
-    return new Call(this.requests, 'claim()', undefined, options).wait();
-  }
-
-  tryClaim(options: SubmitOptions | undefined): unknown {
-    this.#check('tryClaim()', false);
-    this.leaveSource();
-    return new Call(this.requests, 'tryClaim()', undefined, options).tryClaim();
+    return new Call(this.requests, method, undefined, options);
   }
 
   map(tasks: unknown, options: MapOptions | undefined): Mapping {
@@ -90,8 +83,8 @@ export class Work {
 
   /** A producer's failure that no chunk carries. It concerns a reader only if it cut a source short. */
   report(error: PinringError): void {
-    if (this.#currentSourceRun) {
-      this.#currentSourceRun.report(error);
+    if (this.#sourceRun) {
+      this.#sourceRun.report(error);
       return;
     }
     process.emitWarning(`pinring: ${error.message}`);
@@ -117,8 +110,8 @@ export class Work {
     );
   }
 
-  get #currentSourceRun(): SourceRun | undefined {
-    return this.#sourceRun && this.mappings.has(this.#sourceRun) ? this.#sourceRun : undefined;
+  get #sourceRun(): SourceRun | undefined {
+    return this.readsSource ? ([...this.mappings][0] as SourceRun | undefined) : undefined;
   }
 
   #runSource(settings: MapSettings): SourceRun {
@@ -126,7 +119,6 @@ export class Work {
       throw new PinringError('BUSY', 'A run() without tasks must wait until all other work has ended.');
     const carried = this.table.owedTo(NEXT_RUN);
     const run = new SourceRun(this.requests, undefined, settings);
-    this.#sourceRun = run;
     this.readsSource = true;
     this.table.together(() => {
       const hasResults = carried.some(({ outcome }) => outcome === Outcome.ok);
@@ -157,7 +149,7 @@ export class Work {
   }
 
   #check(method: string, needsProducer: boolean): void {
-    if (this.#currentSourceRun) {
+    if (this.#sourceRun) {
       const remedy = 'Read it to its end, or leave its loop.';
       throw new PinringError('BUSY', `${method} must wait until the run without tasks has ended. ${remedy}`);
     }

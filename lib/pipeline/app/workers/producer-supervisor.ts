@@ -19,7 +19,7 @@ export class ProducerSupervisor implements Supervisor {
   failed(worker: WorkerHandle, cause: unknown): boolean {
     const { table } = this.#work;
     this.#revokeAll(worker, cause);
-    const lost = table.quarantinedFor(worker);
+    const lost = table.records.filter(({ staleWriter }) => staleWriter === worker);
     // An unclaimed task's timeout has failed that task already.
     const isTold =
       lost.some((it) => it.recipient && it.error) || (hasCode(cause, 'TIMEOUT') && cause.index !== undefined);

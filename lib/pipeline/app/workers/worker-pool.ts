@@ -10,7 +10,6 @@ import { WorkerStatus } from '../../shared/worker-status.ts';
 import type { Lifecycle } from '../lifecycle.ts';
 import type { ResolvedOptions } from '../options.ts';
 import { jobDidNotLoad } from './job-file.ts';
-import { ROLES } from './roles.ts';
 import { WorkerHandle } from './worker-handle.ts';
 
 /** A worker is not replaced after this many deaths in a row that took no task. */
@@ -47,10 +46,7 @@ const finished = (workers: WorkerHandle[]): Promise<unknown> => Promise.all(work
 
 export class WorkerPool {
   /** Each role's present workers, by index. */
-  readonly workers = Object.fromEntries(Object.keys(ROLES).map((role) => [role, []])) as unknown as Record<
-    Role,
-    WorkerHandle[]
-  >;
+  readonly workers: Record<Role, WorkerHandle[]> = { producer: [], consumer: [], finisher: [] };
   /** Every worker that has not exited, replaced ones too, by its owner number in the ring. */
   readonly living = new Map<number, WorkerHandle>();
   readonly loaded: Deferred<Loaded> = deferred();
@@ -89,14 +85,14 @@ export class WorkerPool {
       if (worker.init.role === role) worker.post({ type: 'stop', aborted: false });
   }
 
-  /** After the ring has closed. Calls, and the workers whose values close() does not wait for, get `graceMs`. */
+  /** After the ring has closed. Consumers may take as long as they need. Calls and other workers get `graceMs`. */
   async finish(graceMs: number): Promise<void> {
-    for (const role of Object.keys(ROLES) as Role[]) if (!ROLES[role].isAwaited) this.signalClose(role);
-    const present = Object.values(this.workers).flat();
-    const awaited = present.filter(({ init }) => ROLES[init.role].isAwaited);
-    const others = present.filter((worker) => !awaited.includes(worker));
-    const calls = Promise.all(present.map((worker) => worker.whenAnswered()));
-    await Promise.all([within(Promise.all([finished(others), calls]), graceMs), finished(awaited)]);
+    const { producer, consumer, finisher } = this.workers;
+    this.signalClose('producer');
+    this.signalClose('finisher');
+    const others = [...producer, ...finisher];
+    const calls = Promise.all([...consumer, ...others].map((worker) => worker.whenAnswered()));
+    await Promise.all([within(Promise.all([finished(others), calls]), graceMs), finished(consumer)]);
     const late = others.find(({ state }) => state === 'running');
     if (late && !this.#lifecycle.isStopping)
       process.emitWarning(
@@ -174,10 +170,14 @@ export class WorkerPool {
     if (this.#lifecycle.state === 'opening' && (stage === 'setup' || hasCode(cause, 'WOULD_DEADLOCK'))) return cause;
     if (stage === 'import') return jobDidNotLoad(init.jobUrl, cause);
     const { cudaError } = cause instanceof PinringError ? cause : { cudaError: undefined };
-    return new PinringError(ROLES[init.role].failureCode, `${capitalised(name)} failed: ${messageOf(cause)}`, {
-      cause,
-      ...(cudaError && { cudaError }),
-    });
+    return new PinringError(
+      `${init.role.toUpperCase() as Uppercase<Role>}_FAILED`,
+      `${capitalised(name)} failed: ${messageOf(cause)}`,
+      {
+        cause,
+        ...(cudaError && { cudaError }),
+      },
+    );
   }
 
   #spawnOne(role: Role, index: number, count: number): void {
@@ -190,7 +190,7 @@ export class WorkerPool {
 
     const owner = this.#lastOwner;
     const jobUrl = typeof job === 'string' ? job : 'module';
-    const device = devices[ROLES[role].hasOwnDevice ? index : 0];
+    const device = devices[role === 'consumer' ? index : 0];
     const status = WorkerStatus.allocate();
     const init = { role, jobUrl, addonPath: addon().path, params, index, count, owner, device, describesJob, status };
     const values = (): ValueStore => (this.#services as PoolServices).values;
