@@ -18,8 +18,9 @@ function copyInto(work, names) {
 
 function buildAddon(work) {
   console.error('pinring: building the addon. This takes about half a minute.');
-  copyInto(work, [...NATIVE_SOURCES, 'dist/headers']);
-  place(make({ MODULES: 'dist/headers' }, work), join(root, 'dist/pinring.node'));
+  copyInto(work, NATIVE_SOURCES);
+  cpSync(join(root, 'dist/headers'), join(work, 'node_modules'), { recursive: true });
+  place(make({}, work), join(root, 'dist/pinring.node'));
 }
 
 function buildEverything(work) {

@@ -1,4 +1,4 @@
-import { existsSync, rmSync, symlinkSync } from 'node:fs';
+import { existsSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import {
@@ -109,7 +109,7 @@ describe('one installation', () => {
     expect(nvrtc).toEqual({
       version: '13.0',
       path: expect.stringContaining(cuda),
-      headers: expect.stringContaining(cuda),
+      headers: expect.stringContaining(realpathSync(cuda)),
     });
   });
 

@@ -39,6 +39,8 @@ const userEnv = {
   PATH: `${dirname(node)}${delimiter}${process.env.PATH}`,
   NO_COLOR: '1',
   NEXT_TELEMETRY_DISABLED: '1',
+  ORT_DISABLE_TELEMETRY: '1',
+  PINRING_INSTALL_DIR: join(process.env.PINRING_SCRATCH, 'installed'),
   PINRING_CACHE_DIR: join(process.env.PINRING_SCRATCH, 'cache'),
 };
 
@@ -107,11 +109,18 @@ export function newProject() {
   return folder;
 }
 
-/** The same with the tarball installed, and scripts blocked. */
+const installed = {};
+
+/** The same with the tarball installed, and scripts blocked. Each manager runs once, and its work is then copied. */
 export async function install(manager = 'npm') {
-  const folder = newProject();
-  const command = manager === 'npm' ? ['npm', 'install', '--prefer-offline'] : [bun, 'add'];
-  await run(folder, [...command, '--ignore-scripts', tarball], { BUN_INSTALL_CACHE_DIR: emptyFolder() });
+  if (!installed[manager]) {
+    const first = newProject();
+    const command = manager === 'npm' ? ['npm', 'install', '--prefer-offline'] : [bun, 'add'];
+    await run(first, [...command, '--ignore-scripts', tarball], { BUN_INSTALL_CACHE_DIR: emptyFolder() });
+    installed[manager] = first;
+  }
+  const folder = emptyFolder();
+  await run(folder, ['cp', '-a', `${installed[manager]}/.`, '.']);
   return folder;
 }
 
