@@ -12,7 +12,7 @@ import { type Storage, withDeviceMemory } from './storage.ts';
 /** Copying a gap of this size costs less than a second copy. */
 const BRIDGE_BYTES = 32 << 10;
 
-/** Collects the byte ranges of a batch, joining those that lie close together. */
+/** Collects the byte ranges of a burst, joining those that lie close together. */
 export class Ranges {
   readonly slotBytes: number;
   readonly #slots: readonly Uint8Array[];
@@ -93,10 +93,10 @@ export class DeviceSlots {
     );
   }
 
-  /** `batch` holds the BATCH_ bits. From here the job's commands may be gathered for a graph. */
-  copyIn(batch: number, firstSlot: number): void {
+  /** `burst` holds the BURST_ bits. From here the job's commands may be gathered for a graph. */
+  copyIn(burst: number, firstSlot: number): void {
     const copies = this.copiesIn.flush(0);
-    this.#native.copyIn(this.#handles.deviceSlots, copies, this.zeros.flush(copies), batch, firstSlot);
+    this.#native.copyIn(this.#handles.deviceSlots, copies, this.zeros.flush(copies), burst, firstSlot);
   }
 
   /** Ends the gathering. Returns the share of the commands since its last call that graphs replayed. */
@@ -113,6 +113,16 @@ export class DeviceSlots {
     this.#native.copyLate(this.#handles.deviceSlots, this.copiesLate.flush(0));
   }
 
+  /** Notes which model runs a chunk depends on, once the job has queued its work. */
+  keepVerdicts(slot: number, runsBefore: number): void {
+    this.#native.keepVerdicts(this.#handles.deviceSlots, slot, runsBefore);
+  }
+
+  /** After its release: throws if one of those runs failed, and otherwise gives what they wrote to its output. */
+  judge(slot: number): [offset: number, bytes: number, rows: number][] {
+    return this.#native.judgeChunk(this.#handles.deviceSlots, slot);
+  }
+
   /** How many calls of copyOut (track 0) or copyLate (track 1) are done, as an Int32 that wraps. */
   released(track: 0 | 1): number {
     return this.#native.released(this.#handles.deviceSlots, track);
@@ -122,7 +132,7 @@ export class DeviceSlots {
     this.#native.arm(this.#handles.deviceSlots);
   }
 
-  /** For the oldest timed batch, if done: how many ms ago each leg began and ended. Valid until the next call. */
+  /** For the oldest timed burst, if done: how many ms ago each leg began and ended. Valid until the next call. */
   takeTiming(): Float64Array | undefined {
     return this.#native.takeTiming(this.#handles.deviceSlots) ? scratch : undefined;
   }

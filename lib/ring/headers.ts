@@ -3,8 +3,11 @@
 import { Offsets, type RingMemory, type SlotNumber, SlotWord, TEXT_BYTES } from './layout.ts';
 import { corrupt } from './ring.ts';
 
-/** How a chunk ended. All but `ok` are tombstones: they keep the order moving and reach no job. */
-export const Outcome = { ok: 0, skipped: 1, failed: 2, withdrawn: 3, abandoned: 4 } as const;
+/**
+ * How a chunk ended. All but `ok` are tombstones: they keep the order moving and reach no job.
+ * A model has `refused` a run that the chunk's output depends on.
+ */
+export const Outcome = { ok: 0, skipped: 1, failed: 2, withdrawn: 3, abandoned: 4, refused: 5 } as const;
 
 /** Where a slot's task is, and after publishing, its meta value. What no header can hold stays with the application. */
 export const ValueKind = { noTask: 0, undefined: 1, number: 2, text: 3, withApplication: 4, inScratch: 5 } as const;

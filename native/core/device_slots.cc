@@ -17,7 +17,7 @@ struct DeviceSlots::Signal {
 
   std::uint32_t* count() const { return reinterpret_cast<std::uint32_t*>(word->host); }
 
-  // The driver calls this on its own thread when a batch is done. CUDA forbids driver calls here, and the stream waits
+  // The driver calls this on its own thread when a burst is done. CUDA forbids driver calls here, and the stream waits
   // until it returns. So it only counts and wakes. pinring has no other host function.
   static void onRelease(void* data) {
     auto& signal = *static_cast<Signal*>(data);
@@ -116,12 +116,12 @@ void DeviceSlots::stamp(Stream& stream, int which) {
   if (timed_) timings_.back().points[which] = stream.addPoint(true);
 }
 
-// A small batch that finds the device idle is "alone". All its work goes on the compute stream, so that its copies can
+// A small burst that finds the device idle is "alone". All its work goes on the compute stream, so that its copies can
 // join the job's commands in one graph.
-void DeviceSlots::copyIn(const Ranges& copies, const Ranges& zeros, unsigned batch, std::size_t firstSlot) {
-  timed_ = batch & abi::BATCH_TIMED;
-  alone_ = batch & abi::BATCH_ALONE;
-  std::size_t group = batch & abi::BATCH_WHOLE_GROUP ? firstSlot : GraphCache::kNoGroup;
+void DeviceSlots::copyIn(const Ranges& copies, const Ranges& zeros, unsigned burst, std::size_t firstSlot) {
+  timed_ = burst & abi::BURST_TIMED;
+  alone_ = burst & abi::BURST_ALONE;
+  std::size_t group = burst & abi::BURST_WHOLE_GROUP ? firstSlot : GraphCache::kNoGroup;
   if (timed_) timings_.push_back({Clock::now(), {}});
   if (alone_) record(group, true);
   Stream& in = side(in_);
@@ -142,7 +142,7 @@ void DeviceSlots::copyIn(const Ranges& copies, const Ranges& zeros, unsigned bat
     if (&in != &compute_) compute_.wait(timed_ ? timings_.back().points[1] : in.addPoint());
   }
   stamp(compute_, 2);
-  if (!alone_) record(group, batch & abi::BATCH_IDLE);
+  if (!alone_) record(group, burst & abi::BURST_IDLE);
 }
 
 void DeviceSlots::copyBack(Stream& stream, const Ranges& ranges) {
@@ -250,7 +250,7 @@ std::optional<DeviceSlots::Timing> DeviceSlots::takeTiming() {
   if (!std::all_of(points.begin(), points.end(), [](auto& point) { return point && point->isDone(); }))
     return std::nullopt;
   if (!origin_->isDone()) return std::nullopt;
-  // The driver gives times as 32-bit floats, which lose precision as they grow. So the origin moves to this batch.
+  // The driver gives times as 32-bit floats, which lose precision as they grow. So the origin moves to this burst.
   Driver& driver = compute_.device.driver();
   originTime_ +=
       std::chrono::duration_cast<Clock::duration>(Milliseconds(driver.elapsedMs(origin_->event(), points[2]->event())));
@@ -260,7 +260,7 @@ std::optional<DeviceSlots::Timing> DeviceSlots::takeTiming() {
     timing[i] = i < 2 ? driver.elapsedMs(points[i]->event(), origin_->event())
                       : -driver.elapsedMs(origin_->event(), points[i]->event());
   }
-  // The calibration may have been poor, and clocks drift. Correct the origin by two facts: no batch begins before it is
+  // The calibration may have been poor, and clocks drift. Correct the origin by two facts: no burst begins before it is
   // queued, and none ends after it is seen to be done.
   auto now = Clock::now();
   auto ticks = [](double ms) { return std::chrono::duration_cast<Clock::duration>(Milliseconds(ms)); };

@@ -10,7 +10,7 @@
 namespace pinring {
 
 // The device's side of one consumer. It owns the slots' device buffers, and the extra streams that let copies overlap
-// with kernels. For each batch of chunks the consumer calls copyIn(), lets the job launch its kernels, and calls
+// with kernels. For each burst of chunks the consumer calls copyIn(), lets the job launch its kernels, and calls
 // copyOut(), for all the chunks or a few at a time. Each copyOut() ends with a release: the device adds one to a
 // counter, which tells the consumer that those slots are finished.
 //
@@ -32,7 +32,7 @@ class DeviceSlots {
   using Ranges = std::vector<Range>;
   // When the copy in, the kernels and the copy out each began and ended, in ms before takeTiming() was called.
   using Timing = std::array<double, 6>;
-  // Each track counts its own releases. Batches finish in order on the main track. An output whose length a kernel
+  // Each track counts its own releases. Bursts finish in order on the main track. An output whose length a kernel
   // counted can be copied only after that, so it finishes on the late track.
   enum Track { kMain, kLate };
 
@@ -44,14 +44,14 @@ class DeviceSlots {
   std::shared_ptr<DeviceMemory> input() const { return input_.device; }
   std::shared_ptr<DeviceMemory> output() const { return output_.device; }
 
-  // Queues the copies in and the zeroing of outputs. `batch` holds the abi::BATCH_* bits. After this call, the job's
+  // Queues the copies in and the zeroing of outputs. `burst` holds the abi::BURST_* bits. After this call, the job's
   // commands may be gathered for a graph.
-  void copyIn(const Ranges& copies, const Ranges& zeros, unsigned batch, std::size_t firstSlot);
+  void copyIn(const Ranges& copies, const Ranges& zeros, unsigned burst, std::size_t firstSlot);
   // Both of these send the gathered commands to the device, and stop gathering. copyOut() also queues the copies out
   // and the release. It returns the share of the commands since its last call that ran in graphs.
   double copyOut(const Ranges&);
   void stopRecording();
-  // Gathers the rest of a batch, after copyOut() or stopRecording().
+  // Gathers the rest of a burst, after copyOut() or stopRecording().
   void resumeRecording();
   void copyLate(const Ranges&);
 
@@ -66,7 +66,7 @@ class DeviceSlots {
   std::uint32_t released(Track);
   // Asks for one call of `wake`, at the next release. It has no effect with the `poll` option.
   void arm();
-  // Returns the times of the oldest timed batch, if that batch is done.
+  // Returns the times of the oldest timed burst, if that burst is done.
   std::optional<Timing> takeTiming();
 
  private:

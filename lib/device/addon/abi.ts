@@ -57,14 +57,14 @@ export const RANGE_OFFSET = 1;
 export const RANGE_BYTES = 2;
 export const RANGE_FIELDS = 3;
 
-// What a consumer says of a batch, as bits.
-export const BATCH_TIMED = 1;
+// What a consumer says of a burst, as bits.
+export const BURST_TIMED = 1;
 /** The device has nothing else of this consumer's to do. */
-export const BATCH_IDLE = 2;
-/** It is idle, and the batch is small: one stream is then quickest. */
-export const BATCH_ALONE = 4;
+export const BURST_IDLE = 2;
+/** It is idle, and the burst is small: one stream is then quickest. */
+export const BURST_ALONE = 4;
 /** It is a whole group of slots, which will come again together. */
-export const BATCH_WHOLE_GROUP = 8;
+export const BURST_WHOLE_GROUP = 8;
 
 /** Every array's allocation starts at a multiple of this. */
 export const ALLOCATION_ALIGNMENT = 256;

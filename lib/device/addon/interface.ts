@@ -157,12 +157,11 @@ export interface Native extends NativeMedia, NativeModels {
     options: DeviceSlotsOptions,
   ): { deviceSlots: number; input: number; output: number };
   releaseDeviceSlots(deviceSlots: number): void;
-  copyIn(deviceSlots: number, copies: number, zeros: number, batch: number, firstSlot: number): void;
+  copyIn(deviceSlots: number, copies: number, zeros: number, burst: number, firstSlot: number): void;
   copyOut(deviceSlots: number, copies: number): number;
   setRecording(deviceSlots: number, on: boolean): void;
   copyLate(deviceSlots: number, copies: number): void;
   keepVerdicts(deviceSlots: number, slot: number, runsBefore: number): void;
-  /** Throws the failure of a model's run that the chunk depends on. Otherwise gives what runs wrote to its output. */
   judgeChunk(deviceSlots: number, slot: number): [offset: number, bytes: number, rows: number][];
   released(deviceSlots: number, track: 0 | 1): number;
   arm(deviceSlots: number): void;

@@ -2,15 +2,17 @@
 // The chunks that it takes together are a burst: they share their copies, one graph and one release, which is the
 // device's signal that it is done with them.
 import { now } from '../../clock.ts';
-import { BATCH_ALONE, BATCH_IDLE, BATCH_TIMED, BATCH_WHOLE_GROUP } from '../../device/addon/abi.ts';
+import { BURST_ALONE, BURST_IDLE, BURST_TIMED, BURST_WHOLE_GROUP } from '../../device/addon/abi.ts';
 import { addon } from '../../device/addon/load.ts';
 import { DeviceSlots, type Ranges } from '../../device/device-slots.ts';
 import { bytesOf, type ElementType, type View, viewOn } from '../../device/elements.ts';
+import { modelRuns } from '../../device/model-runs.ts';
 import { pinned } from '../../device/pinned.ts';
 import { currentStream, type StreamState } from '../../device/scope.ts';
 import { Queue } from '../../queue.ts';
 import { Outcome } from '../../ring/headers.ts';
 import { SlotNumber, SlotWord } from '../../ring/layout.ts';
+import { storeError } from '../shared/errors.ts';
 import type { Field } from '../shared/field-layout.ts';
 import type { HostPort, LoopContext } from '../shared/messages.ts';
 import { type Direction, SlotViews } from '../shared/slot-views.ts';
@@ -50,6 +52,8 @@ export class DeviceQueue {
   /** Chunks that the job has enqueued since the last copy out. */
   #unreleased = 0;
   #recording = false;
+  /** How many model runs this thread had queued when the job got its present chunk. */
+  #runsBefore = 0;
   #busySince = 0;
   #counts: Uint8Array | undefined;
   #armed = false;
@@ -97,13 +101,13 @@ export class DeviceQueue {
     }
 
     const time = now();
-    let flags = count === ready.groupSize ? BATCH_WHOLE_GROUP : 0;
+    let flags = count === ready.groupSize ? BURST_WHOLE_GROUP : 0;
     if (!this.isBusy) {
       this.#busySince = time;
-      flags = BATCH_IDLE | (count * (input.slotBytes + output.slotBytes) <= SMALL_BYTES ? BATCH_ALONE : flags);
+      flags = BURST_IDLE | (count * (input.slotBytes + output.slotBytes) <= SMALL_BYTES ? BURST_ALONE : flags);
     }
-    if (this.#legs.begin(headers.number(firstSlot, SlotNumber.index), count, time, (flags & BATCH_ALONE) !== 0))
-      flags |= BATCH_TIMED;
+    if (this.#legs.begin(headers.number(firstSlot, SlotNumber.index), count, time, (flags & BURST_ALONE) !== 0))
+      flags |= BURST_TIMED;
     deviceSlots.copyIn(flags, firstSlot - this.first);
     this.#recording = true;
     return true;
@@ -113,6 +117,7 @@ export class DeviceQueue {
   next(): number {
     if (!this.#recording) this.deviceSlots.setRecording(true);
     this.#recording = true;
+    this.#runsBefore = modelRuns.count;
     return this.waiting.shift() as number;
   }
 
@@ -125,6 +130,7 @@ export class DeviceQueue {
     } else {
       counted?.clear();
     }
+    if (modelRuns.mayMatter) this.deviceSlots.keepVerdicts(slot - this.first, this.#runsBefore);
     this.#main.slots.push(slot);
     this.#unreleased++;
   }
@@ -144,13 +150,13 @@ export class DeviceQueue {
 
   /** Where the device's count for an output field is to be copied. */
   countFor(slot: number, field: Field, type: ElementType): Uint8Array {
-    const { ring, input, output } = this.views;
+    const { ring, output } = this.views;
     const fields = output.fields.length;
     this.#counts ??= pinned(Uint8Array, ring.slots * fields * 8);
     const count = viewOn(
       type,
       this.#counts.buffer,
-      ((slot - this.first) * fields + field.id - input.parts.length) * 8,
+      ((slot - this.first) * fields + output.fields.indexOf(field)) * 8,
       1,
     );
     this.counted[slot - this.first] = (this.counted[slot - this.first] ?? new Map()).set(field, count);
@@ -191,12 +197,35 @@ export class DeviceQueue {
       track.released = (track.released + 1) | 0;
       for (let left = track.sizes.shift() as number; left > 0; left--, chunks++) {
         const slot = track.slots.shift() as number;
+        if (modelRuns.mayMatter && track === this.#main) this.#judge(slot);
         const counted = this.counted[slot - this.first];
         if (counted?.size) this.#copyCounted(slot, counted);
         else this.views.ring.finish(slot);
       }
     }
     return chunks;
+  }
+
+  // Only now that the device is done is it known whether the chunk's model runs were refused, and what they wrote.
+  #judge(slot: number): void {
+    const { headers, output } = this.views;
+    try {
+      const writes = this.deviceSlots.judge(slot - this.first);
+      for (const field of output.fields) {
+        const inField = writes.filter(
+          ([at]) => at >= field.offset && at < field.offset + field.length * field.elementBytes,
+        );
+        const [, bytes, rows] = inField.length === 1 && inField[0][0] === field.offset ? inField[0] : [0, 0, 0];
+        output.setWritten(slot, field, Math.floor(bytes / field.elementBytes), rows);
+      }
+    } catch (error) {
+      // A device's fault fails the runs too, and that ends the pipeline.
+      addon().checkFault(this.deviceSlots.device.number);
+      if (headers.word(slot, SlotWord.outcome) !== Outcome.ok) return;
+      storeError(headers, slot, error);
+      headers.setWord(slot, SlotWord.outcome, Outcome.refused);
+      this.counted[slot - this.first]?.clear();
+    }
   }
 
   // The kernel's counts have come with the first release, so the outputs can now be copied at those lengths.

@@ -16,6 +16,8 @@ interface FieldPlan {
   readonly offset: number;
   /** Its place among the lengths in a slot's header. */
   readonly id: number;
+  /** For an output, the place of two more lengths: how many elements a model wrote into it, and in how many rows. */
+  readonly writtenId?: number;
   /** A ragged field's offsets. The field itself holds its values. */
   readonly offsets?: FieldPlan;
 }
@@ -65,7 +67,12 @@ function planDirection(direction: string, given: unknown, firstId: number): Dire
   const fields = Object.entries(given).map(([name, field]): FieldPlan => {
     const path = `layout.${direction}.${name}`;
     if (name === '__proto__') throw new TypeError(`${path} is not a name that a field can have.`);
-    if (Array.isArray(field) && field.length === 2) return place(name, field[0], field[1]);
+    if (Array.isArray(field) && field.length === 2) {
+      const plan = place(name, field[0], field[1]);
+      if (direction === 'input') return plan;
+      id += 2;
+      return { ...plan, writtenId: plan.id + 1 };
+    }
     if (!isObject(field) || field.kind !== 'ragged')
       throw new TypeError(`${path} must be [Type, length], not ${show(field)}.`);
     if (direction === 'output')

@@ -81,6 +81,17 @@ export class Direction {
     return this.#headers.length(slot, field.id, field.length);
   }
 
+  /** What a model wrote straight into an output field. Both numbers are 0 if none did. */
+  written(slot: number, field: Field): { length: number; rows: number } {
+    const id = field.writtenId as number;
+    return { length: this.#headers.length(slot, id, field.length), rows: this.#headers.length(slot, id + 1, Infinity) };
+  }
+
+  setWritten(slot: number, field: Field, length: number, rows: number): void {
+    this.#headers.setLength(slot, field.writtenId as number, length);
+    this.#headers.setLength(slot, (field.writtenId as number) + 1, rows);
+  }
+
   /** The bytes that the slot's header counts. */
   usedBytes(slot: number): number {
     let bytes = 0;

@@ -13,7 +13,7 @@ class Device;
 
 // One consumer's graphs. A graph is a sequence of launches that the driver prepares once, and then starts with one
 // call. It can run every list of its topology, because changing a node's arguments costs only about an eighth of a
-// launch. A group of slots that keeps coming as one batch gets a graph of its own, whose arguments then need no change.
+// launch. A group of slots that keeps coming as one burst gets a graph of its own, whose arguments then need no change.
 //
 // The mutex of the consumer's stream guards the cache.
 class GraphCache {

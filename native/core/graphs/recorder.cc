@@ -15,11 +15,11 @@ constexpr std::size_t kMaxArgumentBytes = 4096;
 // Each branch adds over a microsecond to the graph's launch.
 constexpr std::size_t kNodesForBranch = 4, kMaxBranches = 8;
 // An idle device could have started while the job's commands were being gathered. These estimate what a graph saves. If
-// several batches in a row take longer than that to gather, gathering pauses.
+// several bursts in a row take longer than that to gather, gathering pauses.
 constexpr auto kSavedByGraph = 20us, kSavedByNode = 5us;
-constexpr unsigned kSlowBatchesToPause = 4, kPausedBatches = 64;
+constexpr unsigned kSlowBurstsToPause = 4, kPausedBursts = 64;
 
-// A job may block its thread until such a write has been seen, and would then never reach the end of its batch.
+// A job may block its thread until such a write has been seen, and would then never reach the end of its burst.
 // Copies need no check: whoever awaits one adds a point, which flushes the recorder.
 bool writesWatchedMemory(const Command& command) {
   for (const Use& use : command.uses) {
@@ -33,8 +33,8 @@ bool writesWatchedMemory(const Command& command) {
 bool Recorder::begin(std::size_t group, bool isIdle) {
   group_ = group;
   isIdle_ = isIdle;
-  if (!isIdle || batchesToSkip_ == 0) return true;
-  batchesToSkip_--;
+  if (!isIdle || burstsToSkip_ == 0) return true;
+  burstsToSkip_--;
   return false;
 }
 
@@ -102,8 +102,8 @@ bool Recorder::add(const Command& command) {
 void Recorder::noteDelay() {
   if (firstAt_ == Clock::time_point()) return;
   bool isSlow = Clock::now() - std::exchange(firstAt_, {}) > kSavedByGraph + kSavedByNode * list_.size();
-  slowBatches_ = isSlow ? slowBatches_ + 1 : 0;
-  if (slowBatches_ >= kSlowBatchesToPause) batchesToSkip_ = kPausedBatches;
+  slowBursts_ = isSlow ? slowBursts_ + 1 : 0;
+  if (slowBursts_ >= kSlowBurstsToPause) burstsToSkip_ = kPausedBursts;
 }
 
 void Recorder::flush(const std::function<void(const Command&)>& send) {

@@ -10,7 +10,7 @@
 
 namespace pinring {
 
-// Gathers the commands that a consumer's job queues for a batch, so that the stream can launch them as one graph. The
+// Gathers the commands that a consumer's job queues for a burst, so that the stream can launch them as one graph. The
 // stream flushes the recorder before it does anything else, so gathering delays work but never reorders it. That
 // stream's mutex guards the recorder.
 class Recorder {
@@ -29,7 +29,7 @@ class Recorder {
 
   Recorder(Device& device, std::array<Slots, 2> slots) : device_(device), slots_(slots), graphs_(device) {}
 
-  // Begins a batch. `isIdle` says that the device has no other work. Returns false if this batch should not be
+  // Begins a burst. `isIdle` says that the device has no other work. Returns false if this burst should not be
   // gathered, because the job has lately kept an idle device waiting too long.
   bool begin(std::size_t group, bool isIdle);
   // Returns false if a graph cannot hold the command. The caller must then flush, and send the command itself.
@@ -58,7 +58,7 @@ class Recorder {
   bool isParallel_ = true;
   bool isIdle_ = false;
   Clock::time_point firstAt_;
-  unsigned slowBatches_ = 0, batchesToSkip_ = 0;
+  unsigned slowBursts_ = 0, burstsToSkip_ = 0;
   Counts counts_{};
 };
 

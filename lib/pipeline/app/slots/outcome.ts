@@ -29,6 +29,9 @@ export function countOutcome(
   } else if (record.outcome === Outcome.failed) {
     const cause = loadError(headers, slot);
     record.error = record.failure('CHUNK_FAILED', `failed: ${messageOf(cause)}`, cause);
+  } else if (record.outcome === Outcome.refused) {
+    const cause = loadError(headers, slot);
+    record.error = record.failure('MODEL_FAILED', `failed: ${messageOf(cause)}`, cause);
   } else if (record.outcome === Outcome.abandoned) {
     const what = 'was lost: its producer disposed of the slot, or left the loop, and went on.';
     record.error = record.failure('PRODUCER_FAILED', `${what} Call skip() or fail(error) on the slot first.`);

@@ -51,20 +51,20 @@ export async function copyOutputLater({ output }: SlotViews, slot: number): Prom
   return copyLater(output, output.cut(slot));
 }
 
-/** Divides each field into `parts`, and copies the first `count` of them. What was trimmed away is left out. */
+/** Copies `count` parts from the start of each field. `lengths` has a part's length for each field. */
 export function copyParts(
   output: Direction,
   views: NamedViews,
-  parts: number,
+  lengths: readonly number[],
   count: number,
 ): NamedViews[] | Promise<NamedViews[]> {
-  const partBytes = output.slotBytes / parts;
+  const partBytes = output.fields.reduce((sum, field, at) => sum + lengths[at] * field.elementBytes, 0);
   const isLarge = partBytes >= LARGE_PART_BYTES && partBytes * count >= LARGE_OUTPUT_BYTES;
   const all: Record<string, View>[] = [];
   for (let i = 0; i < count; i++) all.push({});
-  for (const { name, length } of output.fields) {
+  for (const [at, { name }] of output.fields.entries()) {
     const view = views[name];
-    for (let i = 0, each = length / parts; i < count; i++)
+    for (let i = 0, each = lengths[at]; i < count; i++)
       all[i][name] = isLarge ? view.subarray(i * each, (i + 1) * each) : view.slice(i * each, (i + 1) * each);
   }
   return isLarge ? Promise.all(all.map((part) => copyLater(output, part))) : all;

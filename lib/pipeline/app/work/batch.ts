@@ -6,6 +6,7 @@ import { messageOf, PinringError } from '../../../errors.ts';
 import type { Link } from '../../../linked-list.ts';
 import { type AnyResult, copyParts, type LeasedResult } from '../slots/results.ts';
 import type { SlotRecord } from '../slots/slot-record.ts';
+import { partLength } from './part-length.ts';
 import type { RequestBatcher } from './request-batcher.ts';
 import { Request } from './requests.ts';
 
@@ -129,13 +130,18 @@ export class Batch extends Request {
       if (table.lastStage) {
         this.#giveValues(lease);
       } else {
-        const copying = copyParts(table.views.output, lease.output, this.#owner.maxItems, items.length);
+        const { output } = table.views;
+        const { slot } = this.record as SlotRecord;
+        const lengths = output.fields.map((field) =>
+          partLength(output, slot, field, this.#owner.maxItems, items.length),
+        );
+        const copying = copyParts(output, lease.output, lengths, items.length);
         const parts = Array.isArray(copying) ? copying : await copying;
         for (let i = 0; i < items.length; i++) items[i].resolve({ output: parts[i] });
         table.counters.countBatch(items.length);
       }
     } catch (cause) {
-      const message = `Chunk ${lease.index} gave answers that could not be copied: ${messageOf(cause)}`;
+      const message = `Chunk ${lease.index} gave answers that could not be handed out: ${messageOf(cause)}`;
       for (const item of items)
         item.reject(new PinringError('CHUNK_FAILED', message, { task: [item.value], index: lease.index, cause }));
     }
