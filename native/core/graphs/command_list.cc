@@ -46,10 +46,12 @@ std::uint64_t CommandList::topologyHash() const {
 }
 
 bool CommandList::hasTopologyOf(const CommandList& other) const {
-  return std::equal(nodes_.begin(), nodes_.end(), other.nodes_.begin(), other.nodes_.end(), [](auto& a, auto& b) {
-    return a.work.index() == b.work.index() && functionOf(a) == functionOf(b) && a.branch == b.branch &&
-           a.argumentsAt == b.argumentsAt;
-  }) && arguments_.size() == other.arguments_.size();
+  return std::equal(nodes_.begin(), nodes_.end(), other.nodes_.begin(), other.nodes_.end(),
+                    [](auto& a, auto& b) {
+                      return a.work.index() == b.work.index() && functionOf(a) == functionOf(b) &&
+                             a.branch == b.branch && a.argumentsAt == b.argumentsAt;
+                    }) &&
+         arguments_.size() == other.arguments_.size();
 }
 
 bool CommandList::isSameAt(std::size_t index, const CommandList& other) const {
