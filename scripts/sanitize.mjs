@@ -17,6 +17,8 @@ const SANITIZERS = {
     env: (log) => ({
       ASAN_OPTIONS: `log_path=${log}:detect_leaks=0:intercept_tls_get_addr=0`,
       UBSAN_OPTIONS: `log_path=${log}:print_stacktrace=1`,
+      // The inspector makes the CPU device replay models. Its lock would hide races from ThreadSanitizer.
+      PINRING_INSPECT: '1',
     }),
   },
   thread: {

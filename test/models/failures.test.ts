@@ -3,6 +3,7 @@ import {
   array,
   cast,
   elementwise,
+  imageDecoder,
   kernel,
   matmul,
   model,
@@ -14,6 +15,7 @@ import {
   task,
 } from 'pinring';
 import { describe, expect, test } from 'vitest';
+import { canDecode, fixture } from '../media/pictures.ts';
 import { failureOf } from '../support/index.ts';
 import { canRunModels, LOOKUP, LOOP, linear } from './support.ts';
 
@@ -100,6 +102,20 @@ describe.skipIf(!canRunModels)('a refused run', () => {
       return seen(y);
     });
     expect(await Promise.all(reads)).toEqual([FAILED, [105]]);
+  });
+
+  test.skipIf(!canDecode)('is forgotten where an image decoder has written, and only there', async () => {
+    const decode = await imageDecoder({ width: 2, height: 2 });
+    const file = fixture('422');
+    const files = { length: 1, values: array(file), offsets: array(Int32Array.of(0, file.length)) };
+    const expected = await seen(decode(files).pixels);
+    const out = array(Float32Array, 13);
+    const [pixels, rest] = [out.subarray(0, 12), out.subarray(12)];
+    for (const part of [pixels, rest]) answerTo(BAD, part.subarray(0, 1));
+    decode(files, { out });
+    expect([await seen(pixels), await seen(rest)]).toEqual([expected, FAILED]);
+    expect(expected).toHaveLength(12);
+    expect((await failureOf(synchronize())).code).toBe(FAILED);
   });
 
   test('that nobody reads is told once by synchronize(), on its own stream', async () => {

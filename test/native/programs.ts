@@ -1,6 +1,7 @@
 // Small programs that check their own results, and clean up as a careful user would.
 import { deepStrictEqual } from 'node:assert';
 import { array, kernel, model, pin, pipeline, rfft, Stream, synchronize, task } from 'pinring';
+import { decodeOnce } from '../media/exercise.ts';
 import { linear } from '../models/models.ts';
 
 export const evensJob = new URL('./evens.job.ts', import.meta.url);
@@ -111,6 +112,7 @@ async function runTransform() {
 export const programs = {
   model: runModel,
   transform: runTransform,
+  images: decodeOnce,
   callback: () => runPipeline('callback'),
   poll: () => runPipeline('poll'),
   arrays: runArrays,

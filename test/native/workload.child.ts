@@ -1,6 +1,8 @@
-// Many threads in the addon at once, with deaths, aborts and parked streams. For scripts/sanitize.mjs.
+// Many threads in the addon at once, with deaths, aborts, parked streams, models and images. For scripts/sanitize.mjs.
 import { deepStrictEqual, equal, rejects } from 'node:assert';
-import { array, internals, matmul, pinned, pipeline, random, Stream, synchronize, task } from 'pinring';
+import { array, internals, matmul, model, pinned, pipeline, random, Stream, synchronize, task } from 'pinring';
+import { exerciseDecoder } from '../media/exercise.ts';
+import { LOOKUP, LOOP } from '../models/models.ts';
 import { isStress } from '../ring/seed.ts';
 import { programs } from './programs.ts';
 
@@ -61,6 +63,31 @@ async function tasksAndCopies() {
   there.dispose();
 }
 
+/** Several streams share a model that refuses some of their runs, and it is disposed of with those in flight. */
+async function refusedRuns() {
+  // A GPU would not replay a model that checks values on the host. The inspector's replay would, and would fault.
+  const net = await model(LOOKUP, { threads: 1, batchSizes: [4], graphs: false });
+  const lookUp = async (id) => {
+    const [ids, y] = [array(new Int32Array(1 + (id % 6)).fill(id)), array(Float32Array, 6)];
+    net({ ids }, { y });
+    ids.dispose();
+    if (id > 9) await rejects(y.read(), { code: 'MODEL_FAILED' });
+    else equal((await y.read())[0], 100 + id);
+  };
+  const streams = [new Stream(), new Stream(), new Stream()];
+  const runs = Array.from({ length: 60 }, (_, i) => streams[i % 3].run(() => lookUp(i % 13)));
+  for (const thing of [net, ...streams]) thing.dispose();
+  await Promise.all(runs);
+}
+
+async function stoppedRun() {
+  const net = await model(LOOP, { threads: 1 });
+  const steps = array(BigInt64Array.of(1n << 50n));
+  const run = task(() => net.run({ steps }, { signal: AbortSignal.timeout(100) }));
+  await rejects(run, { name: 'TimeoutError' });
+  net.dispose();
+}
+
 /** Returns a stream that is parked with a long queue behind it, and the word that it waits for. */
 function park() {
   const [word, stream] = [pinned(Int32Array, 1), new Stream()];
@@ -87,6 +114,8 @@ for (let round = 0; round < (isStress ? 10 : 1); round++) {
   console.log('deaths, shared arrays, tasks and copies');
   await Promise.all([abortsAndConsumerDeaths(), programs.poll()]);
   console.log('aborts');
+  await Promise.all([refusedRuns(), stoppedRun(), programs.model(), programs.transform(), exerciseDecoder()]);
+  console.log('models, transforms and images');
   // A kernel cannot be loaded while a stream is parked, so these run apart from the pipelines.
   await programs.arrays();
   await Promise.all([parks(), parks(), programs.arrays(), programs.arrays()]);
