@@ -386,7 +386,7 @@ test.skipIf(!sharp)(
   async () => {
     const env = { PINRING_NVJPEG: 'none', PINRING_TURBOJPEG: 'none' };
     const { stderr } = await runScript(new URL('./images-exit.child.ts', import.meta.url), [], { env });
-    expect(stderr).toMatch(onGpu ? /nvJPEG.*not found.*pip install/ : /libjpeg-turbo.*not found.*apt install/);
+    expect(stderr).toMatch(onGpu ? /nvJPEG.*not found.*npx pinring install/ : /libjpeg-turbo.*not found.*apt install/);
     expect(stderr).toContain('DEVICE_UNAVAILABLE');
   },
   30_000,
