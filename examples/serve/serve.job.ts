@@ -20,7 +20,7 @@ export async function producer(slots: Slots<typeof layout, Record<string, Row>[]
 
 export async function consumer(chunks: Chunks<typeof layout>, params: Params): Promise<void> {
   const { path, dimensions, batch, inputs, outputs } = params;
-  // On a GPU a shape's first two runs are slow. So there are few shapes, and all run before serving, the largest first.
+  // On a GPU a shape's first two runs are slow. So there are few shapes, and all run before serving.
   const batchSizes = Stream.current.device.startsWith('cuda') ? [batch] : [];
   for (const size of batchSizes) if (size > 1) batchSizes.push(Math.ceil(size / 2));
   const net = await model(path, { dimensions, batchSizes });
@@ -29,7 +29,7 @@ export async function consumer(chunks: Chunks<typeof layout>, params: Params): P
   for await (const chunk of chunks) {
     try {
       const rows = chunk.input[inputs[0].name].length / inputs[0].length;
-      // Awaited, so that a request that the model refuses fails its own chunk and not the pipeline.
+      // run() gives each output at its real length, which may differ from the one that the model declares.
       const results = await net.run(tensorsOf(inputs, rows, chunk.input));
       for (const { name, length } of outputs) {
         using data = results[name].data;
