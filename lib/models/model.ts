@@ -30,8 +30,8 @@ export interface ModelOptions {
   /** Fixes open dimensions by name, such as `{ sequence: 128 }`. */
   dimensions?: Readonly<Record<string, number>>;
   /**
-   * Pads each batch with copies of its rows to the next of these sizes, so that the model meets few shapes. Only for a model whose
-   * inputs and outputs all start with the batch dimension, and whose rows do not affect each other.
+   * Pads each batch with copies of its rows to the next of these sizes, so that the model meets few shapes. Only for
+   * a model whose inputs and outputs all start with the batch dimension, and whose rows do not affect each other.
    */
   batchSizes?: readonly number[];
   /** Whether a GPU replays runs as CUDA graphs, where the model allows it. Default true. */

@@ -170,7 +170,7 @@ Napi::Value copyBytes(EnvState& thread, Info info) {
   }
   if (!info[6].ToBoolean()) return {};
   Verdicts verdicts = from && info[1].IsObject() ? from->memory->verdictsOn(from->offset, bytes) : Verdicts();
-  claim(verdicts);
+  markRead(verdicts);
   try {
     return thread.whenDone({stream.addPoint()}, std::move(verdicts), view);
   } catch (const Error&) {

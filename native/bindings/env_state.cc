@@ -22,8 +22,8 @@ void EnvState::end() {
   if (!isStopping()) {
     for (Device* device : Device::allOpen()) watch([device] { return device->parking.rescue(); });
   }
-  // Nobody is left to want a consumer's results, and one of its runs might never end.
-  if (hasHadConsumer) runs.cancel([](auto&) { return true; });
+  // Nobody is left to want these results, and a run might never end. Other runs may write to shared arrays.
+  runs.cancel([this](const QueuedRuns::Entry& run) { return hasHadConsumer || run.isAwaited; });
   deviceSlots.items.clear();
   arrays.items.clear();
   dropUnopenedShares(owner.get());

@@ -111,6 +111,7 @@ struct RunRequest {
       if (!it.Has("array")) return;
       targets.push_back(tensorOf(it, Access::kOverwrite));
       run.targets.emplace_back(targets.back()).bytes = std::min(targets.back().bytes, sizeOf(it.Get("expectedBytes")));
+      uses.back().bytes = run.targets.back().bytes;
     });
   }
 
@@ -124,8 +125,9 @@ struct RunRequest {
   // Returns the run's number.
   std::uint64_t enqueue(bool writesChunk) {
     VerdictPtr verdict = run.verdict;
+    const bool isAwaited = run.done != nullptr;
     model.enqueue(stream, std::move(run), uses);
-    return thread.runs.add(stream, std::move(verdict), writesChunk);
+    return thread.runs.add(stream, std::move(verdict), writesChunk, isAwaited);
   }
 
   EnvState& thread;
@@ -182,7 +184,7 @@ Napi::Value runModel(EnvState& thread, Info info) {
     for (auto& verdict : input.memory->verdictsOn(input.offset, input.bytes)) results->verdicts.push_back(verdict);
   }
   results->verdicts.push_back(request.run.verdict);
-  claim(results->verdicts);
+  markRead(results->verdicts);
   auto queued = Napi::Object::New(thread.env);
   auto start = [&](EnvState::Settler settler) {
     request.run.place = [results, &stream = request.stream](std::size_t, const onnx::Tensor& made) {

@@ -10,9 +10,9 @@ QueuedRuns::Filter QueuedRuns::on(const Stream& stream, std::uint64_t after) {
   };
 }
 
-std::uint64_t QueuedRuns::add(Stream& stream, VerdictPtr verdict, bool writesChunk) {
+std::uint64_t QueuedRuns::add(Stream& stream, VerdictPtr verdict, bool writesChunk, bool isAwaited) {
   if (entries_.size() >= pruneAt_) prune();
-  entries_.push_back({++count_, &stream, stream.generation(), std::move(verdict), writesChunk});
+  entries_.push_back({++count_, &stream, stream.generation(), std::move(verdict), writesChunk, isAwaited});
   return count_;
 }
 

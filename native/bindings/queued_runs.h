@@ -15,13 +15,14 @@ class QueuedRuns {
     std::uint64_t generation;
     VerdictPtr verdict;
     bool writesChunk;  // if so, it stays until it is claimed, since its chunk needs to know what it wrote
+    bool isAwaited;    // it is a net.run(), whose outputs only this thread can get
   };
   using Filter = std::function<bool(const Entry&)>;
 
   static Filter on(const Stream&, std::uint64_t after = 0);
 
   // Returns the run's number.
-  std::uint64_t add(Stream&, VerdictPtr, bool writesChunk);
+  std::uint64_t add(Stream&, VerdictPtr, bool writesChunk, bool isAwaited);
   std::uint64_t count() const { return count_; }
   // Claims and returns the verdicts that nobody has claimed yet.
   Verdicts claim(const Filter&);

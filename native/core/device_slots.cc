@@ -193,8 +193,8 @@ void DeviceSlots::keepVerdicts(std::size_t slot, Verdicts runs, Verdicts writers
   // The slot's next chunk must start with none.
   input_.device->verdictsOn(slot * input_.slotBytes, input_.slotBytes, true);
   Verdicts onOutput = output_.device->verdictsOn(slot * output_.slotBytes, output_.slotBytes, true);
-  claim(onOutput);
   runs.insert(runs.end(), onOutput.begin(), onOutput.end());
+  markRead(runs);
   kept_.at(slot) = {std::move(runs), std::move(writers)};
 }
 

@@ -143,9 +143,9 @@ void Ordered::passVerdictsOn(const VerdictPtr& own) {
   if (own) all.push_back(own);
   for (const Use& use : uses_) {
     if (use.bytes == 0 || use.access == Access::kOverwrite) continue;
-    // Nothing tells whether a kernel updates its array or replaces it. Until somebody has claimed a failure, assume
-    // that it updates, so that the failure is not lost. After that, assume that it replaces, so that a scratch array
-    // does not fail all later work.
+    // Nothing tells whether a kernel updates its array or replaces it. Until a read or a chunk is to report a failure,
+    // assume that it updates, so that the failure is not lost. After that, assume that it replaces, so that a scratch
+    // array does not fail all later work.
     if (use.access == Access::kWrite) use.memory->verdicts_.erase(use.offset, use.bytes, true);
     use.memory->verdicts_.collect(use.offset, use.bytes, all);
   }

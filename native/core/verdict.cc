@@ -38,8 +38,8 @@ void Verdict::unlessCancelled(const std::function<void()>& work, std::function<v
   setStop(nullptr);
 }
 
-void claim(const Verdicts& verdicts) {
-  for (const VerdictPtr& verdict : verdicts) verdict->isClaimed = true;
+void markRead(const Verdicts& verdicts) {
+  for (const VerdictPtr& verdict : verdicts) verdict->isClaimed = verdict->isRead = true;
 }
 
 void checkVerdicts(const Verdicts& verdicts) {
@@ -60,13 +60,13 @@ void VerdictMap::add(std::size_t offset, std::size_t bytes, const Verdicts& verd
   for (const VerdictPtr& verdict : verdicts) ranges_.push_back({offset, offset + bytes, verdict});
 }
 
-void VerdictMap::erase(std::size_t offset, std::size_t bytes, bool onlyClaimed) {
+void VerdictMap::erase(std::size_t offset, std::size_t bytes, bool onlyRead) {
   if (isEmpty()) return;
   const std::size_t end = offset + bytes;
   std::vector<Range> kept;
   for (Range& range : ranges_) {
     if (range.verdict->hasPassed()) continue;
-    if (range.end <= offset || end <= range.begin || (onlyClaimed && !range.verdict->isClaimed)) {
+    if (range.end <= offset || end <= range.begin || (onlyRead && !range.verdict->isRead)) {
       kept.push_back(std::move(range));
       continue;
     }

@@ -42,6 +42,8 @@ class Verdict {
 
   // Set once a read, a synchronize() or a chunk has undertaken to report a failure.
   std::atomic<bool> isClaimed{false};
+  // Set by a read or a chunk alone. Whoever calls synchronize() may have nothing to do with the run.
+  std::atomic<bool> isRead{false};
 
  private:
   enum State { kPending, kPassed, kFailed };
@@ -57,7 +59,7 @@ class Verdict {
 using VerdictPtr = std::shared_ptr<Verdict>;
 using Verdicts = std::vector<VerdictPtr>;
 
-void claim(const Verdicts&);
+void markRead(const Verdicts&);
 // Throws the first failure among them, if there is one.
 void checkVerdicts(const Verdicts&);
 
@@ -67,7 +69,7 @@ class VerdictMap {
   bool isEmpty() const { return ranges_.empty(); }
   void collect(std::size_t offset, std::size_t bytes, Verdicts& into);
   void add(std::size_t offset, std::size_t bytes, const Verdicts&);
-  void erase(std::size_t offset, std::size_t bytes, bool onlyClaimed = false);
+  void erase(std::size_t offset, std::size_t bytes, bool onlyRead = false);
 
  private:
   struct Range {

@@ -32,9 +32,9 @@ Replay::Replay(std::shared_ptr<Session> of, Tensors given, Buffers buffers, cons
   try {
     capture_ = session->capture(inputs, wanted, outputs_);
   } catch (const Error& error) {
+    restoreInputs();
     if (error.is(kCaptureLater)) throw;
     // A failed capture can leave an error with CUDA's runtime, which the next run would take for its own.
-    restoreInputs();
     try {
       session->run(inputs, wanted, unused);
     } catch (const Error&) {

@@ -118,6 +118,19 @@ describe.skipIf(!canRunModels)('a refused run', () => {
     expect((await failureOf(synchronize())).code).toBe(FAILED);
   });
 
+  test("outlasts someone else's synchronize(), and a shorter run", async () => {
+    const twice = await elementwise('x *= 2', { x: Float32Array });
+    const x = answerTo(BAD);
+    const told = failureOf(synchronize());
+    twice({ x });
+    expect([await seen(x), (await told).code]).toEqual([FAILED, FAILED]);
+
+    const y = array(Float32Array, 2);
+    lookUp(ids(BAD, 1), { y });
+    answerTo(3, y);
+    expect([await seen(y.subarray(0, 1)), await seen(y)]).toEqual([[103], FAILED]);
+  });
+
   test('that nobody reads is told once by synchronize(), on its own stream', async () => {
     answerTo(BAD);
     await task(() => synchronize());

@@ -4,7 +4,7 @@ import { isMainThread, parentPort, Worker } from 'node:worker_threads';
 import { array, model, pipeline, synchronize } from 'pinring';
 import { openLibrary } from '../device/library.ts';
 import { checkReturnsTo, collectGarbage } from '../stress/inside.ts';
-import { linear, ocrModels, onnx } from './models.ts';
+import { LOOP, linear, ocrModels, onnx } from './models.ts';
 
 async function startRuns() {
   const net = await model(ocrModels.classifier);
@@ -28,6 +28,7 @@ const scenarios = {
     const worker = new Worker(new URL(import.meta.url));
     await new Promise((resolve) => worker.once('message', resolve));
     await worker.terminate();
+    await synchronize();
     process.exitCode = 7;
   },
   async memory() {
@@ -80,4 +81,8 @@ const scenarios = {
 };
 
 if (isMainThread) await scenarios[process.argv[2]]();
-else parentPort.postMessage(await startRuns());
+else {
+  await startRuns();
+  void (await model(LOOP)).run({ steps: array(BigInt64Array.of(1n << 50n)) });
+  parentPort.postMessage('running');
+}
