@@ -6,6 +6,7 @@ export const {
   array,
   batches,
   bfloat16,
+  decodeReasons,
   DeviceArray,
   devices,
   elementwise,

@@ -24,7 +24,9 @@ export {
   type ImageFiles,
   imageDecoder,
 } from './media/decoder.ts';
-export type { ImageDecoderOptions, PixelType } from './media/options.ts';
+export type { ImageDecoderOptions, PictureOptions, PixelType } from './media/options.ts';
+export { decodeReasons } from './media/reasons.ts';
+export type { ImageRegion } from './media/regions.ts';
 export { type Model, type ModelOptions, type ModelStats, model } from './models/model.ts';
 export type { Tensor, TensorInfo, Tensors } from './models/tensors.ts';
 export { type CastOptions, cast } from './ops/cast.ts';

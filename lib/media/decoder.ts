@@ -12,10 +12,11 @@ import { PinringError } from '../errors.ts';
 import { jpegLibraryFor } from '../platform/jpeg-libraries.ts';
 import { GrowingArray } from './growing-array.ts';
 import { type ImageDecoderOptions, type PixelType, type Settings, settingsOf } from './options.ts';
+import { type ImageRegion, packRegions } from './regions.ts';
 import source from './resize.cu';
 import abi from './resize-abi.cuh';
 
-/** JPEG files, one after another: a chunk's ragged field, or arrays of your own in the same form. */
+/** JPEG or PPM files, one after another: a chunk's ragged field, or arrays of your own in the same form. */
 export interface ImageFiles {
   /** How many files there are. */
   readonly length: number;
@@ -25,12 +26,19 @@ export interface ImageFiles {
   readonly offsets: DeviceArray<Int32ArrayConstructor>;
 }
 
-/** A batch of images. */
+/** A batch of images: one for each file, or for each region if there are any. */
 export interface DecodedImages<T extends PixelType = PixelType> {
-  /** Each file's red, green and blue values. All are 0 for a file that could not be decoded. */
+  /** Each image's values. All are 0 if its file could not be decoded. */
   readonly pixels: DeviceArray<T>;
-  /** For each file, 1 if it was decoded, else 0. */
+  /** For each image, 1 if its file was decoded, else 0. */
   readonly ok: DeviceArray<Uint8ArrayConstructor>;
+  /** For each image, 0 if its file was decoded, else why not, as an index into `decodeReasons`. */
+  readonly reasons: DeviceArray<Uint8ArrayConstructor>;
+  /**
+   * For each image, `[width, height, scaleX, scaleY, left, top]`. The first two are the upright original's. Its point
+   * (x, y) lies at (x * scaleX + left, y * scaleY + top) in the image. All are 0 if the file could not be decoded.
+   */
+  readonly geometry: DeviceArray<Float32ArrayConstructor>;
 }
 
 /** Options of one call of an {@link ImageDecoder}. */
@@ -40,6 +48,8 @@ export interface DecodeOptions<T extends PixelType = PixelType> {
    * decoder's own arrays, which throw `DISPOSED` once a later call has reused them.
    */
   out?: DeviceArray<T> | Partial<DecodedImages<T>>;
+  /** Parts to cut from the full-size pictures. Each gives one image, in this order. Default: each file whole. */
+  regions?: readonly ImageRegion[];
 }
 
 /** From {@link imageDecoder}. */
@@ -54,6 +64,13 @@ export interface ImageDecoder<T extends PixelType = PixelType> extends Disposabl
 
 type OnHost = { host?: Record<'values' | 'offsets', ArrayBufferView> };
 
+const RESULTS = ['pixels', 'ok', 'reasons', 'geometry'] as const;
+type Result = (typeof RESULTS)[number];
+
+function forEachResult<V>(make: (name: Result) => V): Record<Result, V> {
+  return Object.fromEntries(RESULTS.map((name) => [name, make(name)])) as Record<Result, V>;
+}
+
 function checkArray<T extends ElementType>(name: string, value: unknown, type: T, length: number, device: Device) {
   if (!isDeviceArray(value) || !sameType(value.type, type)) {
     throw new TypeError(`decode() takes for ${name} a DeviceArray of ${type.name}, not ${show(value)}.`);
@@ -62,7 +79,7 @@ function checkArray<T extends ElementType>(name: string, value: unknown, type: T
     throw new TypeError(`${name} is on ${value.device}, and the decoder on ${device.id}. Copy it there with write().`);
   }
   if (value.length < length) {
-    throw new RangeError(`For these files, ${name} must have a length of at least ${length}, not ${value.length}.`);
+    throw new RangeError(`For this batch, ${name} must have a length of at least ${length}, not ${value.length}.`);
   }
   return value as DeviceArray<T>;
 }
@@ -83,10 +100,9 @@ function createDecoder(resize: Instance, settings: Settings): ImageDecoder {
   // High, so that its few kernels need not wait for a model's many.
   const ahead = new Stream({ device: device.id, priority: 'high' });
   const native = { stream: ahead.run(() => currentStream().handle), resize, target, maxPixels, hardware };
-  const [early, own] = [0, 1].map(() => ({
-    pixels: new GrowingArray(type, imageLength),
-    ok: new GrowingArray(Uint8Array, 1),
-  }));
+  const types = { pixels: type, ok: Uint8Array, reasons: Uint8Array, geometry: Float32Array };
+  const lengths = { pixels: imageLength, ok: 1, reasons: 1, geometry: 6 };
+  const [early, own] = [0, 1].map(() => forEachResult((name) => new GrowingArray(types[name], lengths[name])));
   let isDisposed = false;
 
   function decode(files: ImageFiles, options?: DecodeOptions): DecodedImages {
@@ -98,37 +114,41 @@ function createDecoder(resize: Instance, settings: Settings): ImageDecoder {
     if (!isObject(files) || !('offsets' in files) || !Number.isInteger(files.length) || files.length < 0) {
       throw new TypeError(`decode() takes a chunk's ragged field or { length, values, offsets }, not ${show(files)}.`);
     }
-    const count = files.length;
     const values = checkArray('values', files.values, Uint8Array, 0, device);
-    checkArray('offsets', files.offsets, Int32Array, count + 1, device);
-    const { out } = checkOptions('decode()', options, ['out']);
+    checkArray('offsets', files.offsets, Int32Array, files.length + 1, device);
+    const { out, regions } = checkOptions('decode()', options, ['out', 'regions']);
+    const packed = packRegions(regions === undefined ? [] : regions, files.length);
+    const count = (regions ?? files).length;
     const isArray = isDeviceArray(out) || ArrayBuffer.isView(out);
-    const given = checkOptions("decode()'s out", (isArray ? { pixels: out } : out) as Partial<DecodedImages>, [
-      'pixels',
-      'ok',
-    ]);
-    if (given.pixels != null) checkArray('out.pixels', given.pixels, type, count * imageLength, device);
-    if (given.ok != null) checkArray('out.ok', given.ok, Uint8Array, count, device);
-    const pixels = given.pixels ?? own.pixels.lend(count);
-    const ok = given.ok ?? own.ok.lend(count);
-
-    if (count > 0) {
-      const [earlyPixels, earlyOk] = ahead.run(() => [early.pixels.lend(count), early.ok.lend(count)]);
-      const arrays = { ...sourceOf(files), deviceValues: values, earlyPixels, earlyOk, pixels, ok };
-      addon().decodeImages(stream.handle, native, { files: count, valueBytes: values.length, ...arrays });
+    const given = checkOptions("decode()'s out", (isArray ? { pixels: out } : out) as Partial<DecodedImages>, RESULTS);
+    for (const name of RESULTS) {
+      if (given[name] != null) checkArray(`out.${name}`, given[name], types[name], count * lengths[name], device);
     }
-    return { pixels: pixels.subarray(0, count * imageLength), ok: ok.subarray(0, count) };
+
+    const results = forEachResult((name) => given[name]?.subarray(0, count * lengths[name]) ?? own[name].lend(count));
+    if (count > 0) {
+      addon().decodeImages(stream.handle, native, {
+        ...sourceOf(files),
+        files: files.length,
+        valueBytes: values.length,
+        deviceValues: values,
+        regions: packed,
+        early: ahead.run(() => forEachResult((name) => early[name].lend(count))),
+        out: results,
+      });
+    }
+    return results as DecodedImages;
   }
 
   function dispose(): void {
     isDisposed = true;
-    for (const each of [early.pixels, early.ok, own.pixels, own.ok, ahead]) each.dispose();
+    for (const each of [...Object.values(early), ...Object.values(own), ahead]) each.dispose();
   }
 
   return Object.assign(decode, { hardware, dispose, [Symbol.dispose]: dispose });
 }
 
-/** A function that turns JPEG files into a model's input on the current device: decoded, upright, resized and normalised. */
+/** A function that turns JPEG and PPM files into a model's input on the current device: decoded, upright, resized and normalised. */
 export async function imageDecoder<T extends PixelType = Float32ArrayConstructor>(
   options: ImageDecoderOptions<T>,
 ): Promise<ImageDecoder<T>> {

@@ -1,71 +1,63 @@
-// One axis of a picture, and where it lies in the output.
-struct Axis {
-  int size;      // in the picture
-  float shrink;  // pixels of the picture for each of the output
-  int resized;
-  int start;  // of the resized picture in the output; negative where it is cropped
-
-  // Rounds as sharp does.
-  __device__ Axis(int from, int to, float factor) : size(from), shrink(fminf(factor, from)) {
-    resized = max(1, (int)(from / shrink + 0.5f));
-    start = resized > to ? -((resized - to + 1) / 2) : (to - resized) / 2;
-  }
-};
-
 // The pixels under a triangle filter along one axis. Shrinking widens the filter, which keeps aliasing out.
 struct Taps {
   float centre, slope;
   int first, last;  // none, beside the picture
 
-  __device__ Taps(const Axis& axis, int at) {
-    const float radius = fmaxf(axis.shrink, 1);
-    at -= axis.start;
-    centre = (at + 0.5f - 0.5f * axis.resized) * axis.shrink + 0.5f * (axis.size - 1);
+  __device__ Taps(const float* map, int x, int y, float radius, int least, int most) {
+    centre = map[0] * x + map[1] * y + map[2];
     slope = 1 / radius;
-    first = max(0, (int)ceilf(centre - radius));
-    last = at < 0 || at >= axis.resized ? -1 : min(axis.size - 1, (int)floorf(centre + radius));
+    const bool isInside = centre >= least - 0.5f && centre <= most + 0.5f;
+    first = isInside ? (int)ceilf(fmaxf(centre - radius, least)) : 0;
+    last = isInside ? (int)floorf(fminf(centre + radius, most)) : -1;
   }
   __device__ float weight(int at) const { return 1 - fabsf(at - centre) * slope; }
 };
 
-// The colour of one output pixel, from 0 to 255. It stays black beside the picture.
-__device__ void sample(const Picture& picture, const Target& target, int x, int y, float* colour) {
-  // EXIF's orientations differ only in where the first pixel is, and in the steps to its neighbours.
-  const unsigned turn = picture.orientation;
-  const bool transposed = turn >= 5;
-  const unsigned char* origin = (const unsigned char*)picture.address;
-  const size_t nextColour = picture.isPlanar ? (size_t)picture.width * picture.height : 1;
-  long long alongRow = picture.isPlanar ? 1 : 3, alongColumn = alongRow * picture.width;
-  if (turn == 2 || turn == 3 || turn == 7 || turn == 8) {
-    origin += alongRow * (picture.width - 1);
-    alongRow = -alongRow;
-  }
-  if (turn == 3 || turn == 4 || turn == 6 || turn == 7) {
-    origin += alongColumn * (picture.height - 1);
-    alongColumn = -alongColumn;
-  }
-  const long long stepX = transposed ? alongColumn : alongRow, stepY = transposed ? alongRow : alongColumn;
-  const int width = transposed ? picture.height : picture.width, height = transposed ? picture.width : picture.height;
-
-  float shrinkX = (float)width / target.width, shrinkY = (float)height / target.height;
-  if (target.fit == Target::kCover) shrinkX = shrinkY = fminf(shrinkX, shrinkY);
-  if (target.fit == Target::kContain) shrinkX = shrinkY = fmaxf(shrinkX, shrinkY);
-  const Taps columns(Axis(width, target.width, shrinkX), x), rows(Axis(height, target.height, shrinkY), y);
-
+// Each channel's weighted mean. Where chroma is subsampled, a pixel takes the sample that covers it.
+template <class Sample>
+__device__ void filter(const Frame& frame, const Taps& columns, const Taps& rows, float* means) {
+  const int shift = frame.chromaShift, step = frame.step[0], chromaStep = frame.step[1];
   float total = 0;
   for (int row = rows.first; row <= rows.last; row++) {
-    const unsigned char* pixel = origin + row * stepY + columns.first * stepX;
+    const char* first = (const char*)frame.channels[0] + (long long)row * frame.pitch[0];
+    const char* second = (const char*)frame.channels[1] + (long long)(row >> shift) * frame.pitch[1];
+    const char* third = (const char*)frame.channels[2] + (long long)(row >> shift) * frame.pitch[1];
     float sums[3] = {}, rowTotal = 0;
-    for (int column = columns.first; column <= columns.last; column++, pixel += stepX) {
+    for (int column = columns.first; column <= columns.last; column++) {
       const float weight = columns.weight(column);
-      for (int c = 0; c < 3; c++) sums[c] += weight * pixel[c * nextColour];
+      const int chromaAt = (column >> shift) * chromaStep;
+      sums[0] += weight * *(const Sample*)(first + column * step);
+      sums[1] += weight * *(const Sample*)(second + chromaAt);
+      sums[2] += weight * *(const Sample*)(third + chromaAt);
       rowTotal += weight;
     }
     const float weight = rows.weight(row);
-    for (int c = 0; c < 3; c++) colour[c] += weight * sums[c];
+    for (int c = 0; c < 3; c++) means[c] += weight * sums[c];
     total += weight * rowTotal;
   }
-  for (int c = 0; c < 3 && total > 0; c++) colour[c] /= total;
+  for (int c = 0; c < 3; c++) means[c] /= total;
+}
+
+// The red, green and blue of one output pixel, from 0 to 255. False if it lies beside the picture.
+__device__ bool sample(const Picture& picture, int x, int y, float* colour) {
+  const Picture::Box source = picture.source, output = picture.output;
+  if (x < output.left || x > output.right || y < output.top || y > output.bottom) return false;
+  const Taps columns(picture.centre[0], x, y, picture.radius[0], source.left, source.right);
+  const Taps rows(picture.centre[1], x, y, picture.radius[1], source.top, source.bottom);
+  if (columns.first > columns.last || rows.first > rows.last) return false;
+
+  float means[3] = {};
+  if (picture.frame.sampleBytes == 1) {
+    filter<unsigned char>(picture.frame, columns, rows, means);
+  } else {
+    filter<unsigned short>(picture.frame, columns, rows, means);
+  }
+  // The matrix and the filter are both linear, so it is enough to convert the mean.
+  for (int c = 0; c < 3; c++) {
+    const float* row = picture.frame.matrix[c];
+    colour[c] = fminf(fmaxf(row[0] * means[0] + row[1] * means[1] + row[2] * means[2] + row[3], 0), 255);
+  }
+  return true;
 }
 
 // To the nearest, and on a tie to even.
@@ -89,17 +81,24 @@ __device__ void store(void* pixels, size_t at, int type, float value) {
 }
 
 // Turns, resizes, crops and normalises. One thread for each output pixel, and one row of blocks for each picture.
-__global__ void resize(const Picture* pictures, void* pixels, unsigned char* ok, Target target) {
+__global__ void resize(const Picture* __restrict__ pictures, void* pixels, unsigned char* ok, unsigned char* reasons,
+                       float* geometry, Target target) {
   const int area = target.width * target.height, at = blockIdx.x * blockDim.x + threadIdx.x;
   if (at >= area) return;
-  const Picture picture = pictures[blockIdx.y];
-  const bool decoded = picture.width != 0;
-  if (at == 0) ok[blockIdx.y] = decoded;
+  const Picture& picture = pictures[blockIdx.y];
+  const size_t index = picture.index;
+  const bool decoded = picture.reason == 0;
+  if (at == 0) {
+    ok[index] = decoded;
+    reasons[index] = picture.reason;
+    for (int i = 0; i < 6; i++) geometry[6 * index + i] = picture.geometry[i];
+  }
 
   float colour[3] = {};
-  if (decoded) sample(picture, target, at % target.width, at / target.width, colour);
+  const bool isInside = decoded && sample(picture, at % target.width, at / target.width, colour);
   for (int c = 0; c < 3; c++) {
-    const size_t place = (size_t)blockIdx.y * 3 * area + (target.channelsLast ? 3 * at + c : c * area + at);
-    store(pixels, place, target.type, decoded ? colour[c] * target.scale[c] + target.shift[c] : 0);
+    const float level = !isInside ? target.background[c] : target.isBgr ? colour[2 - c] : colour[c];
+    const size_t place = index * 3 * area + (target.channelsLast ? 3 * at + c : c * area + at);
+    store(pixels, place, target.type, decoded ? level * target.scale[c] + target.shift[c] : 0);
   }
 }

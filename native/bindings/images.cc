@@ -15,46 +15,58 @@ Napi::Value openJpeg(EnvState& thread, Info info) {
   });
 }
 
+template <class Record>
+std::vector<Record> recordsOf(Napi::Value view) {
+  const Bytes bytes = bytesOf(view);
+  std::vector<Record> records(bytes.size / sizeof(Record));
+  if (!records.empty()) std::memcpy(records.data(), bytes.data, records.size() * sizeof(Record));
+  return records;
+}
+
 // Decodes on the decoder's own stream, into its own arrays. So it can run ahead of the caller's stream, where the
 // results of the call before may still be in use, and which then copies them.
 Napi::Value decodeImages(EnvState& thread, Info info) {
   Stream& caller = streamOf(thread, sizeOf(info[0]));
   auto decoder = info[1].As<Napi::Object>(), given = info[2].As<Napi::Object>();
-  auto place = [&](const char* name, std::size_t bytes) {
-    auto part = given.Get(name).As<Napi::Object>();
+  auto place = [&](Napi::Object owner, const char* name, std::size_t bytes) {
+    auto part = owner.Get(name).As<Napi::Object>();
     return placeOf(thread, part.Get("handle"), sizeOf(part.Get("byteOffset")), bytes).value();
   };
 
-  images::Target target;
-  Bytes words = bytesOf(decoder.Get("target"));
-  if (words.size != sizeof target) throw Error(code::kRange, "Bad target.");
-  std::memcpy(&target, words.data, sizeof target);
-  std::size_t files = sizeOf(given.Get("files")), valueBytes = sizeOf(given.Get("valueBytes"));
-  std::size_t pixelBytes = files * 3 * target.width * target.height * target.elementBytes;
-  images::Batch batch{thread.kernels.at(sizeOf(decoder.Get("resize").As<Napi::Object>().Get("handle"))),
-                      target,
-                      sizeOf(decoder.Get("maxPixels")),
-                      decoder.Get("hardware").ToBoolean(),
-                      &caller,
-                      files,
-                      valueBytes,
-                      place("values", valueBytes),
-                      place("offsets", (files + 1) * sizeof(std::int32_t)),
-                      place("earlyPixels", pixelBytes),
-                      place("earlyOk", files)};
+  images::Batch batch{};
+  batch.resizer.kernel = thread.kernels.at(sizeOf(decoder.Get("resize").As<Napi::Object>().Get("handle")));
+  batch.resizer.target = recordsOf<images::Target>(decoder.Get("target")).at(0);
+  batch.maxPixels = sizeOf(decoder.Get("maxPixels"));
+  batch.preferHardware = decoder.Get("hardware").ToBoolean();
+  batch.reader = &caller;
+  batch.files = sizeOf(given.Get("files"));
+  batch.valueBytes = sizeOf(given.Get("valueBytes"));
+  batch.values = place(given, "values", batch.valueBytes);
+  batch.offsets = place(given, "offsets", (batch.files + 1) * sizeof(std::int32_t));
+  batch.regions = recordsOf<images::Region>(given.Get("regions"));
+
+  const std::size_t count = batch.images();
+  const std::tuple<const char*, Place&, std::size_t> results[] = {
+      {"pixels", batch.results.pixels, count * batch.resizer.imageBytes()},
+      {"ok", batch.results.ok, count},
+      {"reasons", batch.results.reasons, count},
+      {"geometry", batch.results.geometry, count * sizeof(images::Picture::geometry)}};
+  for (auto& [name, early, bytes] : results) early = place(given.Get("early").As<Napi::Object>(), name, bytes);
+
   Stream& ahead = streamOf(thread, sizeOf(decoder.Get("stream")));
   // Arrays do not order an untracked stream with the decoder's, so then the two take turns.
   auto handOver = [&caller](Stream& from, Stream& to) {
     if (!caller.tracked) to.wait(from.addPoint());
   };
   handOver(caller, ahead);
-  images::enqueueDecode(ahead, batch);
+  thread.runs.add(caller, images::enqueueDecode(ahead, batch), false);
   handOver(ahead, caller);
-  copy(caller, place("pixels", pixelBytes), batch.pixels, pixelBytes);
-  copy(caller, place("ok", files), batch.ok, files);
+  for (auto& [name, early, bytes] : results) {
+    copy(caller, place(given.Get("out").As<Napi::Object>(), name, bytes), early, bytes);
+  }
   handOver(caller, ahead);
   // A slot's release waits for the readers of its arrays, so this keeps it until its files have been read.
-  Use uses[] = {{place("deviceValues", 0).memory, Access::kRead}};
+  Use uses[] = {{place(given, "deviceValues", 0).memory, Access::kRead}};
   noteUses(caller, uses);
   return {};
 }

@@ -12,7 +12,6 @@ namespace pinring::images {
 namespace {
 
 using namespace std::chrono_literals;
-using jpeg::Reason;
 using Inputs = std::vector<Input*>;
 
 // A thread is worth waking for this many bytes if it reads their codes, and if it only looks for markers or hands the
@@ -103,19 +102,35 @@ void decodeOnGpu(Stream& reader, bool preferHardware, const Inputs& files) {
 
 }  // namespace
 
-Input::Input(std::string_view bytes, std::size_t maxPixels) : jpeg(jpeg::parse(bytes, jpeg::Extent::kHeader)) {
+Input::Input(std::string_view bytes, std::size_t maxPixels)
+    : jpeg(jpeg::parse(bytes, jpeg::Extent::kHeader)), ppm(parsePpm(bytes)) {
   if (jpeg.pixels() > maxPixels) jpeg = jpeg::File::refused(Reason::kTooLarge);
+  if (std::size_t{ppm.width} * ppm.height > maxPixels) ppm = {Reason::kTooLarge};
 }
 
 // CMYK is decoded to four bytes a pixel, and then converted in place.
 std::size_t Input::room() const {
-  return jpeg::divideUp((jpeg.components.size() == 4 ? 4 : 3) * jpeg.pixels(), 256) * 256;
+  const std::size_t bytes = ppm.samples.size() + (jpeg.components.size() == 4 ? 4 : 3) * jpeg.pixels();
+  return jpeg::divideUp(bytes, 256) * 256;
 }
 
-// nvJPEG keeps coefficients in buffers of its own. Any file may need a rewritten copy.
+// nvJPEG keeps coefficients in buffers of its own. Any JPEG file may need a rewritten copy.
 std::size_t Input::memoryOn(Family family) const {
-  if (jpeg.reason != Reason::kNone) return 0;
+  if (jpeg.reason != Reason::kNone) return room();
   return room() + jpeg.bytes.size() + (family == Family::kCpu && !isTooLargeAsItIs(*this) ? coefficientBytes(jpeg) : 0);
+}
+
+Reason Input::reason() const {
+  if (jpeg.reason == Reason::kUnknownFormat) return ppm.reason;
+  // Its codes have all been read, so it is sound, and the library lacks its kind.
+  return jpeg.reason == Reason::kNone && !isDecoded ? Reason::kUnsupported : jpeg.reason;
+}
+
+Source Input::source() const {
+  if (ppm.reason == Reason::kNone) return rgbSource(to, ppm.width, ppm.height, ppm.maxValue, false);
+  Source rgb = rgbSource(to, jpeg.width, jpeg.height, 255, isPlanar);
+  rgb.orientation = jpeg.orientation;
+  return rgb;
 }
 
 // An ordinary file goes to the library as it lies. One with a quirk is rewritten first. Some quirks show only to

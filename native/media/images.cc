@@ -1,5 +1,7 @@
 #include "media/images.h"
 
+#include <unistd.h>
+
 #include <cstring>
 
 #include "core/host_memory.h"
@@ -10,109 +12,99 @@
 namespace pinring::images {
 namespace {
 
-constexpr std::size_t kGroupFiles = 4096, kTableBytes = kGroupFiles * sizeof(Picture);
+constexpr std::size_t kGroupFiles = 4096;
 
-// Device memory for one group. The JPEG engine obeys no stream, so it needs a block that nothing queued still uses.
-// This stream gives a block back only when it is idle, so any that it gets is such a one.
-class Scratch {
- public:
-  Scratch(Device& device, StreamHandle handle, std::size_t bytes)
-      : address(device.driver().allocate(bytes, handle)), driver_(device.driver()), handle_(handle), bytes_(bytes) {}
-  Scratch(const Scratch&) = delete;
-
-  ~Scratch() {
-    auto tryFree = [&driver = driver_, handle = handle_, at = address] {
-      try {
-        driver.free(at, handle);
-        return true;
-      } catch (const Error& error) {
-        return error.is(code::kFault);
-      }
-    };
-    if (!tryFree()) watch(tryFree);
-    trimLater(bytes_);
-  }
-
-  const Address address;
-
- private:
-  Driver& driver_;
-  const StreamHandle handle_;
-  const std::size_t bytes_;
+// Files that are decoded together, and the images to make of them.
+struct Group {
+  struct Wanted {
+    std::size_t file, index;  // in the group, and in the batch's results
+  };
+  std::vector<Input> files;
+  std::vector<Wanted> images;
+  std::size_t bytes = 0;
 };
 
-// Decodes and resizes `files`, of which the first is number `first` of the batch.
-void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, std::vector<Input>& files, std::size_t first) {
-  Device& device = stream.device;
-  Driver& driver = device.driver();
-  std::size_t bytes = kTableBytes, rounded = bytes;
-  for (auto& file : files) bytes += file.room();
-  // So that the device's heap has the block next time.
-  while (rounded < bytes) rounded += rounded < kGroupBytes ? rounded : 64 << 20;
+// PPM needs no decoding. Its samples go to the device through a staging block, many small files at a time.
+void uploadPpms(Scratch& scratch, const std::vector<Input>& files) {
+  Staging::Span block{};
+  std::size_t used = Staging::kBlockBytes;
+  for (const Input& file : files) {
+    const std::string_view samples = file.ppm.samples;
+    for (std::size_t at = 0, piece; at < samples.size(); at += piece, used += piece) {
+      if (used + 1 >= Staging::kBlockBytes) {
+        block = scratch.takeStaging();
+        used = 0;
+      }
+      piece = std::min(samples.size() - at, (Staging::kBlockBytes - used) / 2 * 2);  // whole samples of two bytes
+      if (file.ppm.maxValue > 255) {
+        swab(&samples[at], block.host + used, piece);
+      } else {
+        std::memcpy(block.host + used, &samples[at], piece);
+      }
+      scratch.stream.device.driver().copy({file.to + at, block.address + used, piece}, scratch.handle);
+    }
+  }
+}
 
-  const Scratch scratch(device, handle, rounded);
-  const Address table = scratch.address;
-  Address next = table + kTableBytes;
-  for (auto& file : files) {
+void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Group& group) {
+  std::size_t bytes = Resizer::kTableBytes;
+  for (const Input& file : group.files) bytes += file.room();
+  Scratch scratch(stream, handle, bytes);
+  Address next = scratch.address + Resizer::kTableBytes;
+  for (Input& file : group.files) {
     file.to = next;
     next += file.room();
   }
-  decodeAll(*batch.reader, batch.preferHardware, files);
+  decodeAll(*batch.reader, batch.preferHardware, group.files);
+  uploadPpms(scratch, group.files);
 
-  drain(stream, handle);
-  auto block = device.staging.takeBlock();
-  auto* picture = reinterpret_cast<Picture*>(block->host);
-  for (auto& file : files) {
-    auto narrow = [](unsigned number) { return static_cast<unsigned short>(number); };
-    *picture = {};
-    if (file.isDecoded) {
-      *picture = {file.to, narrow(file.jpeg.width), narrow(file.jpeg.height), narrow(file.jpeg.orientation),
-                  file.isPlanar};
-    }
-    picture++;
+  std::vector<Picture> pictures;
+  for (auto [at, index] : group.images) {
+    const Input& file = group.files[at];
+    const Region* region = batch.regions.empty() ? nullptr : &batch.regions[index];
+    Picture picture = file.reason() == Reason::kNone ? place(file.source(), region, batch.resizer.target) : Picture{};
+    picture.index = index;
+    picture.reason = static_cast<unsigned>(file.reason());
+    pictures.push_back(picture);
   }
-  driver.copy({table, block->address, files.size() * sizeof(Picture)}, handle);
-
-  constexpr unsigned kBlock = 256;
-  const unsigned area = batch.target.width * batch.target.height;
-  auto at = [&](const Place& place, std::size_t fileBytes) {
-    return place.memory->addressOn(device) + place.offset + first * fileBytes;
-  };
-  const struct {
-    Address table, pixels, ok;
-    Target target;
-  } arguments{table, at(batch.pixels, std::size_t{3} * area * batch.target.elementBytes), at(batch.ok, 1),
-              batch.target};
-  const Shape shape{{(area + kBlock - 1) / kBlock, static_cast<unsigned>(files.size()), 1}, {kBlock, 1, 1}, 0};
-  const auto* packed = reinterpret_cast<const std::uint8_t*>(&arguments);
-  batch.resize->launch({batch.resize.get(), shape, packed, sizeof arguments}, handle, true);
-  drain(stream, handle);
+  batch.resizer.launch(scratch, pictures, batch.results);
 }
 
+std::string_view fileAt(const Batch& batch, const std::uint8_t* values, const std::uint8_t* offsets, std::size_t i) {
+  std::int32_t range[2];
+  std::memcpy(range, offsets + i * sizeof *range, sizeof range);
+  if (range[0] < 0 || range[1] < range[0] || static_cast<std::size_t>(range[1]) > batch.valueBytes) {
+    throw Error(code::kRange, "decode()'s offsets must rise, from 0 to at most the " +
+                                  std::to_string(batch.valueBytes) + " values. File " + std::to_string(i) +
+                                  " is from " + std::to_string(range[0]) + " to " + std::to_string(range[1]) + ".");
+  }
+  return {reinterpret_cast<const char*>(values) + range[0], static_cast<std::size_t>(range[1] - range[0])};
+}
+
+// Takes the images in the order of their files, so that each file is decoded once, and only if it is wanted.
 void run(Stream& stream, StreamHandle handle, const Batch& batch, const std::uint8_t* values,
          const std::uint8_t* offsets) {
-  std::vector<Input> group;
-  std::size_t groupBytes = 0;
-  for (std::size_t i = 0; i < batch.files; i++) {
-    std::int32_t range[2];
-    std::memcpy(range, offsets + i * sizeof *range, sizeof range);
-    if (range[0] < 0 || range[1] < range[0] || static_cast<std::size_t>(range[1]) > batch.valueBytes) {
-      throw Error(code::kRange, "decode()'s offsets must rise, from 0 to at most the " +
-                                    std::to_string(batch.valueBytes) + " values. File " + std::to_string(i) +
-                                    " is from " + std::to_string(range[0]) + " to " + std::to_string(range[1]) + ".");
-    }
-    const auto* start = reinterpret_cast<const char*>(values) + range[0];
-    Input file({start, static_cast<std::size_t>(range[1] - range[0])}, batch.maxPixels);
-    const std::size_t bytes = file.memoryOn(stream.device.family);
-    if (group.size() == kGroupFiles || (groupBytes > 0 && groupBytes + bytes > kGroupBytes)) {
-      runGroup(stream, handle, batch, group, i - group.size());
-      group.clear();
-      groupBytes = 0;
-    }
-    group.push_back(std::move(file));
-    groupBytes += bytes;
+  std::vector<std::pair<std::size_t, std::size_t>> order;
+  for (std::size_t i = 0; i < batch.images(); i++) {
+    order.emplace_back(batch.regions.empty() ? i : static_cast<std::size_t>(batch.regions[i].image), i);
   }
-  if (!group.empty()) runGroup(stream, handle, batch, group, batch.files - group.size());
+  std::sort(order.begin(), order.end());
+
+  Group group;
+  for (std::size_t i = 0; i < order.size(); i++) {
+    if (i == 0 || order[i].first != order[i - 1].first) {
+      Input file(fileAt(batch, values, offsets, order[i].first), batch.maxPixels);
+      const std::size_t bytes = file.memoryOn(stream.device.family);
+      if (group.files.size() == kGroupFiles || (group.bytes > 0 && group.bytes + bytes > kGroupBytes)) {
+        runGroup(stream, handle, batch, group);
+        group = {};
+      }
+      group.files.push_back(std::move(file));
+      group.bytes += bytes;
+    }
+    group.images.push_back({group.files.size() - 1, order[i].second});
+  }
+  runGroup(stream, handle, batch, group);
 }
 
 // The bytes where a helper thread can read them, once the stream has come this far.
@@ -134,19 +126,34 @@ bool openLibrary(Device& device, const std::string& path, bool preferHardware) {
   return nvjpeg::open(path, device, preferHardware);
 }
 
-void enqueueDecode(Stream& stream, const Batch& batch) {
+VerdictPtr enqueueDecode(Stream& stream, const Batch& batch) {
   auto reservation = stream.device.parking.reserve("Decoding images");
   auto values = onHost(stream, batch.values, batch.valueBytes);
-  auto offsets = onHost(stream, batch.offsets, (batch.files + 1) * sizeof(std::int32_t));
+  const std::size_t offsetBytes = (batch.files + 1) * sizeof(std::int32_t);
+  auto offsets = onHost(stream, batch.offsets, offsetBytes);
   // A slot is only kept alive: to be ordered with it, decoding would wait for the work on the chunks before.
-  Use uses[] = {{batch.values.memory, Access::kWord},
-                {batch.offsets.memory, Access::kWord},
-                {batch.pixels.memory, Access::kWrite},
-                {batch.ok.memory, Access::kWrite}};
-  auto work = [&stream, batch, values, offsets, reservation](StreamHandle handle) {
-    run(stream, handle, batch, values.get(), offsets.get());
+  const auto& [pixels, ok, reasons, geometry] = batch.results;
+  const std::size_t count = batch.images();
+  Use uses[] = {batch.values.use(Access::kWord, batch.valueBytes),
+                batch.offsets.use(Access::kWord, offsetBytes),
+                pixels.use(Access::kOverwrite, count * batch.resizer.imageBytes()),
+                ok.use(Access::kOverwrite, count),
+                reasons.use(Access::kOverwrite, count),
+                geometry.use(Access::kOverwrite, count * sizeof(Picture::geometry))};
+  // After a failure the results still hold an earlier call's pictures, so the verdict keeps anyone from reading them.
+  auto verdict = std::make_shared<Verdict>();
+  auto work = [&stream, batch, values, offsets, reservation, verdict](StreamHandle handle) {
+    try {
+      run(stream, handle, batch, values.get(), offsets.get());
+      verdict->pass();
+    } catch (...) {
+      verdict->fail(currentError());
+    }
   };
-  stream.enqueue(stalling(8, std::move(work), uses));
+  Command command = stalling(8, std::move(work), uses);
+  command.verdict = verdict;
+  stream.enqueue(command);
+  return verdict;
 }
 
 }  // namespace pinring::images

@@ -1,16 +1,12 @@
-// From JPEG files to a model's input: a library decodes them, and lib/media/resize.cu does the rest.
+// From JPEG and PPM files to a model's input: decode.h gives their pictures, and resize.h does the rest.
 #pragma once
 
-#include "core/kernel.h"
-#include "core/transfer.h"
+#include "media/resize.h"
 
 namespace pinring::images {
 
-#include "../../lib/media/resize-abi.cuh"
-
 struct Batch {
-  std::shared_ptr<Kernel> resize;
-  Target target;
+  Resizer resizer;
   std::size_t maxPixels;
   bool preferHardware;
   Stream* reader;  // of the pixels
@@ -18,12 +14,15 @@ struct Batch {
   std::size_t files, valueBytes;
   // In a slot, where they are read as they lie; or in arrays, from which they are first copied to the host.
   Place values, offsets;
-  Place pixels, ok;
+  std::vector<Region> regions;  // with none, each file gives one image
+  Results results;
+
+  std::size_t images() const { return regions.empty() ? files : regions.size(); }
 };
 
 // Returns whether a GPU's JPEG engine will be used. Blocks.
 bool openLibrary(Device&, const std::string& path, bool preferHardware);
 // The stream's helper thread does the work, and holds up whatever follows there. Any thread; never blocks.
-void enqueueDecode(Stream&, const Batch&);
+VerdictPtr enqueueDecode(Stream&, const Batch&);
 
 }  // namespace pinring::images

@@ -9,10 +9,11 @@
 #include <string_view>
 #include <vector>
 
+#include "media/reason.h"
+
 namespace pinring::jpeg {
 
-// Why a file gives no picture. The readers throw it among themselves, and return it to their callers.
-enum class Reason : std::uint8_t { kNone, kUnknownFormat, kCutShort, kDamaged, kUnsupported, kTooLarge };
+using images::Reason;
 
 enum Marker : unsigned {
   kBaseline = 0xc0,

@@ -1,10 +1,15 @@
-// Our JPEG reader and rewriter, on any bytes. Beside what the sanitizers see, it checks that rewriting is lossless.
+// Our PPM reader, and our JPEG reader and rewriter, on any bytes. Beside what the sanitizers see, it checks that
+// rewriting is lossless.
 #include <cassert>
 
 #include "media/jpeg_rewrite.h"
+#include "media/ppm.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace pinring::jpeg;
+  const auto ppm = pinring::images::parsePpm({data, size});
+  assert(ppm.samples.size() == std::size_t{ppm.width} * ppm.height * (ppm.maxValue > 255 ? 6 : 3));
+
   const File header = parse({data, size}, Extent::kHeader), file = parse({data, size}, Extent::kAll);
   if (file.reason != Reason::kNone) return 0;
   // The header decides how much room a picture gets.

@@ -15,6 +15,7 @@ const KINDS = [
   [plain.subarray(0, -2), 1],
   [Buffer.concat([plain.subarray(0, -2), Buffer.alloc(32), plain.subarray(-2)]), 1],
   [Buffer.concat([plain.subarray(0, 2), Buffer.of(0xff), plain.subarray(2)]), 1],
+  [Buffer.concat([Buffer.from('P6 1 1 65535\n'), Buffer.alloc(5)]), 0],
   [progressive.subarray(0, -99), 0],
   [Buffer.from('not a picture'), 0],
 ];
@@ -63,14 +64,18 @@ export async function exerciseDecoder() {
       file[((seed * 60 + i) * 7919) % file.length] = i % 3 ? seed * 37 + i : 0xff;
       return file;
     });
-  const decodeAndRead = async (files) => {
-    const { pixels, ok } = decode(files);
+  const decodeAndRead = async (files, options) => {
+    const { pixels, ok } = decode(files, options);
     return await Promise.all([ok.read(), pixels.read()]);
   };
   const mixed = async (seed) => {
     const [ok] = await decodeAndRead(batchOf(damaged(seed)));
     equal(ok.includes(0) && ok.includes(1), true);
     check(...(await decodeAndRead(everyKind())));
+    const ppm = Buffer.concat([Buffer.from('P6 9 7 65535\n'), Buffer.alloc(9 * 7 * 6, 200)]);
+    const regions = [0, 1, 0].map((image, i) => ({ image, left: -3, top: 2 * i, width: 20, height: 9, angle: 30 * i }));
+    const [, cut] = await decodeAndRead(batchOf([ppm, plain]), { regions });
+    deepStrictEqual(new Set(cut.subarray(0, IMAGE)), new Set([0, 200]));
   };
   await Promise.all([0, 1, 2, 3].map((seed) => task(() => mixed(seed), { priority: seed % 2 ? 'high' : 'low' })));
 

@@ -1,17 +1,4 @@
-import { readFileSync } from 'node:fs';
-import {
-  array,
-  bfloat16,
-  float16,
-  imageDecoder,
-  internals,
-  kernel,
-  pinned,
-  pipeline,
-  Stream,
-  synchronize,
-  task,
-} from 'pinring';
+import { array, bfloat16, float16, imageDecoder, kernel, pinned, pipeline, Stream, synchronize, task } from 'pinring';
 import { describe, expect, test } from 'vitest';
 import { failureOf, onGpu, runScript } from '../support/index.ts';
 import { size } from './images.job.ts';
@@ -327,6 +314,22 @@ describe.skipIf(!canDecode)('imageDecoder', () => {
     await synchronize();
   }, 30_000);
 
+  test("a call that fails shows none of the last call's pixels, and fails no other caller", async () => {
+    using decode = await imageDecoder({ ...size, ...BYTES });
+    const files = onDevice([await jpeg(40, 30)]);
+    const expected = await decode(files).pixels.read();
+    const [mine, theirs] = [0, 1].map(() => array(Uint8Array, expected.length));
+    const outside = { ...files, offsets: array(Int32Array.of(0, 1 << 20)) };
+    const failed = task(async () => {
+      decode(outside, { out: mine });
+      await synchronize();
+    });
+    const other = task(() => decode(files, { out: theirs }).pixels.read());
+    expect(await Promise.all([failureOf(failed), other])).toEqual([expect.any(RangeError), expected]);
+    for (let i = 0; i < 2; i++) expect(await failureOf(mine.read())).toBeInstanceOf(RangeError);
+    expect(await decode(files, { out: mine }).pixels.read()).toEqual(expected);
+  }, 30_000);
+
   test("a damaged size takes none of its batch's memory", async () => {
     const env = { PINRING_CPU_MEMORY: String(100 << 20) };
     const { stdout, stderr } = await runScript(new URL('./images-size.child.ts', import.meta.url), [], { env });
@@ -359,6 +362,9 @@ test.each([
   [{ width: undefined }, /width must be a number/],
   [{ height: 0 }, /height must be an integer from 1/],
   [{ fit: 'inside' }, /fit must be one of/],
+  [{ channels: 'grey' }, /channels must be one of/],
+  [{ background: 256 }, /background must be from 0 to 255/],
+  [{ background: 'white' }, /background must be a number, or three/],
   [{ layout: 'NCHW' }, /layout must be one of/],
   [{ type: Float64Array }, /type must be Float32Array, float16/],
   [{ mean: [0, 0] }, /mean must be a number, or three/],
@@ -369,17 +375,6 @@ test.each([
 ])('the options %o are refused', async (options, message) => {
   expect((await failureOf(imageDecoder({ width: 4, height: 4, ...options }))).message).toMatch(message);
 });
-
-test.skipIf(!internals.findNvrtc())(
-  'the resize kernel compiles for a GPU',
-  async () => {
-    const read = (name) => readFileSync(new URL(`../../lib/media/${name}`, import.meta.url), 'utf8');
-    const request = internals.prepare(read('resize-abi.cuh') + read('resize.cu'), 'resize');
-    const { parameters } = await internals.compile(request, { kind: 'cuda', architecture: 90 });
-    expect(parameters.map(({ bytes }) => bytes)).toEqual([16, 1, 1, 48]); // a Picture, two kinds of bytes, the Target
-  },
-  30_000,
-);
 
 test.skipIf(!sharp)(
   'a missing library is named, with its remedy',

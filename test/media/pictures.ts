@@ -1,6 +1,6 @@
 // Pictures for the image tests, and what sharp makes of them.
 import { readFileSync } from 'node:fs';
-import { array, imageDecoder } from 'pinring';
+import { array, decodeReasons, imageDecoder } from 'pinring';
 import { jpegLibraryFor } from '../../lib/platform/jpeg-libraries.ts';
 import { onGpu } from '../support/index.ts';
 import { optional } from '../support/optional.ts';
@@ -47,12 +47,23 @@ export function onDevice(files) {
   return { length: files.length, values: array(Buffer.concat(files)), offsets: array(offsets) };
 }
 
-export async function decodeAll(files, options) {
+export async function decodeAll(files, options, regions) {
   using decode = await imageDecoder({ ...BYTES, ...options });
-  const { pixels, ok } = decode(onDevice(files));
-  const all = await pixels.read();
-  const length = 3 * options.width * options.height;
-  return { ok: [...(await ok.read())], images: files.map((_, i) => all.subarray(i * length, (i + 1) * length)) };
+  const results = Object.entries(decode(onDevice(files), { regions }));
+  const read = async ([name, values]) => [name, await values.read()];
+  const { pixels, ok, reasons, geometry } = Object.fromEntries(await Promise.all(results.map(read)));
+  const split = (all, length) => Array.from(ok, (_, i) => all.subarray(i * length, (i + 1) * length));
+  return {
+    ok: [...ok],
+    reasons: Array.from(reasons, (reason) => decodeReasons[reason]),
+    images: split(pixels, 3 * options.width * options.height),
+    geometry: split(geometry, 6).map((numbers) => [...numbers]),
+  };
+}
+
+export async function toPpm(image) {
+  const { data, info } = await image.raw().toBuffer({ resolveWithObject: true });
+  return Buffer.concat([Buffer.from(`P6\n${info.width} ${info.height}\n255\n`), data]);
 }
 
 /** RGB bytes, pixel after pixel. The file is first decoded whole, since sharp would otherwise shrink it as it decodes. */

@@ -5,9 +5,10 @@ export type NativeDecoder = Record<'stream' | 'maxPixels', number> & {
   target: Uint8Array;
   hardware: boolean;
 };
-type ImageArrays = 'values' | 'offsets' | 'deviceValues' | 'earlyPixels' | 'earlyOk' | 'pixels' | 'ok';
+type Places<Name extends string> = Record<Name, { handle: number | Uint8Array; byteOffset: number }>;
 type ImageBatch = Record<'files' | 'valueBytes', number> &
-  Record<ImageArrays, { handle: number | Uint8Array; byteOffset: number }>;
+  Places<'values' | 'offsets' | 'deviceValues'> &
+  Record<'early' | 'out', Places<'pixels' | 'ok' | 'reasons' | 'geometry'>> & { regions: Uint8Array };
 
 export interface NativeMedia {
   /** Resolves to whether a GPU's JPEG engine will be used. */
