@@ -56,7 +56,7 @@ test.skipIf(!canDecode || !canRunModels)(
       'THREAD',
       '',
     ]);
-    expect(ran.stderr).toContain(`Cannot read ${broken}: it is damaged`);
+    expect(ran.stderr).toContain(`Cannot read ${broken}: it is cut short`);
     expect(ran.status).toBe(1);
   },
   60_000,
