@@ -1,44 +1,18 @@
 #include "media/decode.h"
 
-#include <future>
-
 #include "cpu/machine.h"
-#include "idle_threads.h"
+#include "media/gpu_shares.h"
 #include "media/jpeg_rewrite.h"
-#include "media/nvjpeg.h"
+#include "media/parallel.h"
 #include "media/turbojpeg.h"
 
 namespace pinring::images {
 namespace {
 
-using namespace std::chrono_literals;
 using Inputs = std::vector<Input*>;
 
-// A thread is worth waking for this many bytes if it reads their codes, and if it only looks for markers or hands the
-// bytes to a GPU.
+// A thread is worth waking for this many bytes if it reads their codes, and if it only looks for markers.
 constexpr std::size_t kCodedBytesForThread = 32 << 10, kBytesForThread = 3 << 20;
-constexpr std::size_t kMaxGpuThreads = 4;
-
-IdleThreads& decoders = *new IdleThreads(spawn, "pinring jpeg", 200ms);
-
-// Calls work(0) on this thread, and the rest up to `count` on others.
-void inParallel(std::size_t count, const std::function<void(std::size_t)>& work) {
-  // They use the caller's frame, so this waits for them even when it throws.
-  struct Started : std::vector<std::shared_future<void>> {
-    ~Started() {
-      for (auto& result : *this) result.wait();
-    }
-  } started;
-  started.reserve(count);
-  for (std::size_t i = 1; i < count; i++) {
-    auto task = std::make_shared<std::packaged_task<void()>>([&work, i] { work(i); });
-    auto result = task->get_future();
-    decoders.run([task] { (*task)(); });
-    started.push_back(std::move(result));
-  }
-  work(0);
-  for (auto& result : started) result.get();
-}
 
 std::size_t threadsFor(const Inputs& files, std::size_t bytesForThread, std::size_t most) {
   std::size_t bytes = 0;
@@ -82,22 +56,6 @@ void recode(Input& file) {
 void normalise(Input& file) {
   if (!jpeg::canKeepScan(file.jpeg)) return recode(file);
   file.jpeg = jpeg::rewriteHeader(file.jpeg);
-}
-
-// Each of a GPU's threads gives nvJPEG one batch. The host reads a progressive file's codes, which is most of the work.
-void decodeOnGpu(Stream& reader, bool preferHardware, const Inputs& files) {
-  auto workOf = [](const Input* file) { return file->jpeg.bytes.size() * (file->jpeg.isProgressive ? 16 : 1); };
-  std::size_t work = 0;
-  for (const Input* file : files) work += workOf(file);
-  std::vector<Inputs> shares(
-      std::clamp<std::size_t>(work / kBytesForThread, 1, std::min(kMaxGpuThreads, files.size())));
-  std::vector<std::size_t> loads(shares.size());
-  for (Input* file : files) {
-    auto least = std::min_element(loads.begin(), loads.end());
-    *least += workOf(file);
-    shares[least - loads.begin()].push_back(file);
-  }
-  inParallel(shares.size(), [&](std::size_t i) { nvjpeg::decode(reader, preferHardware, shares[i]); });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "core/host_memory.h"
 #include "media/decode.h"
 #include "media/nvjpeg.h"
+#include "media/trial.h"
 #include "media/turbojpeg.h"
 
 namespace pinring::images {
@@ -68,6 +69,7 @@ void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Group& gr
     pictures.push_back(picture);
   }
   batch.resizer.launch(scratch, pictures, batch.results);
+  if (isTrying("overlap")) scratch.releaseWhenDone();
 }
 
 std::string_view fileAt(const Batch& batch, const std::uint8_t* values, const std::uint8_t* offsets, std::size_t i) {
@@ -123,7 +125,8 @@ bool openLibrary(Device& device, const std::string& path, bool preferHardware) {
     return false;
   }
   auto reservation = device.parking.reserve("Starting nvJPEG");
-  return nvjpeg::open(path, device, preferHardware);
+  nvjpeg::open(path);
+  return nvjpeg::usesEngine(device, preferHardware);
 }
 
 VerdictPtr enqueueDecode(Stream& stream, const Batch& batch) {

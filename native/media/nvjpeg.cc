@@ -5,6 +5,7 @@
 
 #include "core/exit.h"
 #include "library.h"
+#include "media/trial.h"
 
 namespace pinring::nvjpeg {
 namespace {
@@ -56,6 +57,7 @@ struct Api {
   int (*createParameters)(Handle, Parameters*);
   int (*setFormat)(Parameters, int);
   int (*allowCmyk)(Parameters, int);
+  int (*decoderRefuses)(Decoder, Parsed, Parameters, int*);
   int (*decodeOnHost)(Handle, Decoder, State, Parameters, Parsed);
   int (*transfer)(Handle, Decoder, State, Parsed, StreamHandle);
   int (*decodeOnDevice)(Handle, Decoder, State, Planes*, StreamHandle);
@@ -81,6 +83,7 @@ struct Api {
     library.bind(createParameters, "nvjpegDecodeParamsCreate");
     library.bind(setFormat, "nvjpegDecodeParamsSetOutputFormat");
     library.bind(allowCmyk, "nvjpegDecodeParamsSetAllowCMYK");
+    library.bind(decoderRefuses, "nvjpegDecoderJpegSupported");
     library.bind(decodeOnHost, "nvjpegDecodeJpegHost");
     library.bind(transfer, "nvjpegDecodeJpegTransferToDevice");
     library.bind(decodeOnDevice, "nvjpegDecodeJpegDevice");
@@ -177,13 +180,17 @@ class Session {
     // Any size turns on the engine's pool of memory.
     if (usesHardware) must(api().preallocate(handle_, batchState_, 1, 1, 1, 0, kInterleavedRgb));
 
-    Buffer pinned = nullptr, onDevice = nullptr;
-    must(api().createDecoder(handle_, kHybrid, &decoder_));
-    must(api().createDecoderState(handle_, decoder_, &singleState_));
-    must(api().createPinnedBuffer(handle_, &pinned_.allocator, &pinned));
-    must(api().createDeviceBuffer(handle_, &onDevice_.allocator, &onDevice));
-    must(api().attachPinnedBuffer(singleState_, pinned));
-    must(api().attachDeviceBuffer(singleState_, onDevice));
+    auto prepare = [&](Single& single) {
+      Buffer pinned = nullptr, onDevice = nullptr;
+      must(api().createDecoderState(handle_, single.decoder, &single.state));
+      must(api().createPinnedBuffer(handle_, &pinned_.allocator, &pinned));
+      must(api().createDeviceBuffer(handle_, &onDevice_.allocator, &onDevice));
+      must(api().attachPinnedBuffer(single.state, pinned));
+      must(api().attachDeviceBuffer(single.state, onDevice));
+    };
+    must(api().createDecoder(handle_, kHybrid, &onHost_.decoder));
+    prepare(onHost_);
+    if (!usesHardware && api().createDecoder(handle_, kGpuHybrid, &onCores_.decoder) == kSuccess) prepare(onCores_);
     must(api().createParameters(handle_, &parameters_));
     must(api().allowCmyk(parameters_, 1));
     stream_ = device.driver().createStream(Priority::kHigh, false);
@@ -193,31 +200,49 @@ class Session {
 
   // Whether one of these files is of a new kind, for which nvJPEG will load kernels.
   bool meetsNewKind(const std::vector<Input*>& files) {
-    std::size_t known = kinds_.size();
-    for (const Input* file : files) kinds_.emplace(samplingOf(file->jpeg), isUncommon(file->jpeg));
+    const std::size_t known = kinds_.size();
+    const bool isFull = fillsBatch(files);
+    for (const Input* file : files) kinds_.emplace(samplingOf(file->jpeg), routeOf(file->jpeg, isFull), isFull);
     return kinds_.size() != known;
   }
 
-  // With the device current. A batch is quickest, but takes only the common kinds.
+  // With the device current.
   void decode(const std::vector<Input*>& files, Stream& reader) {
     std::vector<Input*> batch;
+    const bool isFull = fillsBatch(files);
     for (Input* file : files) {
       if (!parse(*file)) continue;
-      int refuses = isUncommon(file->jpeg);
-      if (!refuses && accepts(api().batchRefuses(handle_, parsed_, &refuses)) && !refuses) {
+      const Route route = routeOf(file->jpeg, isFull);
+      int refuses = 1;
+      if (route == Route::kBatch && accepts(api().batchRefuses(handle_, parsed_, &refuses)) && !refuses) {
         batch.push_back(file);
-      } else {
-        decodeParsed(*file);
+        continue;
       }
+      if (route == Route::kAloneOnCores) decodeParsed(*file, onCores_);
+      if (!file->isDecoded) decodeParsed(*file, onHost_);
     }
     decodeInRounds(batch, reader);
   }
 
  private:
-  // The engine accepts wide tables, and then gets the colours wrong.
-  static bool isUncommon(const jpeg::File& file) {
-    return file.isProgressive || file.hasWideTables() || file.colours == jpeg::Colours::kRgb ||
-           file.components.size() == 4;
+  // A decoder of one file at a time, named for where it reads the Huffman codes.
+  struct Single {
+    Decoder decoder = nullptr;
+    State state = nullptr;
+  };
+  enum class Route { kBatch, kAloneOnCores, kAloneOnHost };
+
+  bool fillsBatch(const std::vector<Input*>& files) const {
+    const std::size_t count = std::count_if(files.begin(), files.end(), [](Input* it) { return isCommon(it->jpeg); });
+    return usesHardware || count >= kLeastBatchOnCores;
+  }
+
+  // A batch is quickest, but takes only the common kinds. Few large photos fit in a group, so they seldom fill one.
+  Route routeOf(const jpeg::File& file, bool isFull) const {
+    if (!isCommon(file)) return Route::kAloneOnHost;
+    const bool isLarge = file.pixels() >= kLeastPixelsAloneOnCores && file.hasOneScan();
+    return isLarge && !isFull && onCores_.state && !images::isTrying("host-codes") ? Route::kAloneOnCores
+                                                                                   : Route::kBatch;
   }
 
   // The engine puts each file on a stream of its own. When those outnumber the GPU's free hardware queues, one shares
@@ -241,7 +266,7 @@ class Session {
   void decodeInHalves(const std::vector<Input*>& files) {
     if (decodeBatch(files)) return;
     if (files.size() == 1) {
-      if (parse(*files[0])) decodeParsed(*files[0]);
+      if (parse(*files[0])) decodeParsed(*files[0], onHost_);
       return;
     }
     auto middle = files.begin() + files.size() / 2;
@@ -254,18 +279,22 @@ class Session {
            accepts(api().parse(handle_, file.jpeg.bytes.data(), file.jpeg.bytes.size(), 0, 0, parsed_));
   }
 
-  void decodeParsed(Input& file) {
+  void decodeParsed(Input& file, const Single& single) {
     // nvJPEG takes every file of three components for YCbCr, so one that is RGB already must stay as it is stored.
     file.isPlanar = file.jpeg.colours == jpeg::Colours::kRgb;
     if (file.isPlanar && samplingOf(file.jpeg) != 0x111111) return;
     check(api().setFormat(parameters_, file.isPlanar ? kAsStored : kInterleavedRgb), "decode");
+    int refuses = 0;
+    if (&single == &onCores_ &&
+        (!accepts(api().decoderRefuses(single.decoder, parsed_, parameters_, &refuses)) || refuses))
+      return;
     Planes image = planesOf(file);
-    if (!accepts(api().decodeOnHost(handle_, decoder_, singleState_, parameters_, parsed_))) return;
-    int status = api().transfer(handle_, decoder_, singleState_, parsed_, stream_);
-    if (status == kSuccess) status = api().decodeOnDevice(handle_, decoder_, singleState_, &image, stream_);
+    if (!accepts(api().decodeOnHost(handle_, single.decoder, single.state, parameters_, parsed_))) return;
+    int status = api().transfer(handle_, single.decoder, single.state, parsed_, stream_);
+    if (status == kSuccess) status = api().decodeOnDevice(handle_, single.decoder, single.state, &image, stream_);
     finish();
-    // The host has read the file by now, so this is not the file's fault.
-    if (status == kExecutionFailed) check(status, "run its kernels");
+    // If the host has read the codes, this is not the file's fault.
+    if (status == kExecutionFailed && &single == &onHost_) check(status, "run its kernels");
     file.isDecoded = accepts(status);
   }
 
@@ -299,10 +328,10 @@ class Session {
   StreamHandle stream_ = nullptr;
   Handle handle_ = nullptr;
   Parsed parsed_ = nullptr;
-  State batchState_ = nullptr, singleState_ = nullptr;
-  Decoder decoder_ = nullptr;
+  State batchState_ = nullptr;
+  Single onHost_, onCores_;
   Parameters parameters_ = nullptr;
-  std::set<std::pair<unsigned, bool>> kinds_;
+  std::set<std::tuple<unsigned, Route, bool>> kinds_;
 };
 
 struct Spare {
@@ -337,10 +366,15 @@ std::shared_ptr<Session> takeSession(Device& device, bool preferHardware) {
 
 }  // namespace
 
-bool open(const std::string& path, Device& device, bool preferHardware) {
-  api(path);
-  return takeSession(device, preferHardware)->usesHardware;
+// The engine accepts wide tables, and then gets the colours wrong.
+bool isCommon(const jpeg::File& file) {
+  return !file.isProgressive && !file.hasWideTables() && file.colours != jpeg::Colours::kRgb &&
+         file.components.size() < 4;
 }
+
+void open(const std::string& path) { api(path); }
+
+bool usesEngine(Device& device, bool preferHardware) { return takeSession(device, preferHardware)->usesHardware; }
 
 void decode(Stream& reader, bool preferHardware, const std::vector<Input*>& files) {
   Device& device = reader.device;

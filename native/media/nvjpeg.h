@@ -1,4 +1,4 @@
-// JPEG files on a GPU, by nvJPEG, which is opened at run time. Any thread but JavaScript's. Both block and may stall,
+// JPEG files on a GPU, by nvJPEG, which is opened at run time. Any thread but JavaScript's. These block and may stall,
 // so the caller holds a reservation of the device's parking.
 #pragma once
 
@@ -7,8 +7,16 @@
 
 namespace pinring::nvjpeg {
 
-// Only the first path that opens counts. Returns whether the GPU's JPEG engine will be used.
-bool open(const std::string& path, Device&, bool preferHardware);
+// Without the engine, the GPU's cores read the Huffman codes only of a batch of this many files, as nvjpeg.h says, or
+// of one file that is large enough to fill them. For anything less the host reads them.
+inline constexpr std::size_t kLeastBatchOnCores = 51, kLeastPixelsAloneOnCores = 1'000'000;
+
+// Whether a file is of a kind that a batch takes. This one does not block.
+bool isCommon(const jpeg::File&);
+
+// Only the first path that opens counts.
+void open(const std::string& path);
+bool usesEngine(Device&, bool preferHardware);
 // Returns when the pixels are there. The engine obeys no stream, so nothing queued may use their memory.
 // It keeps out of the way of the work on `reader`, the stream that will use them.
 void decode(Stream& reader, bool preferHardware, const std::vector<images::Input*>&);

@@ -64,6 +64,19 @@ describe.skipIf(!canDecode).each(onGpu ? [true, false] : [true])('decoding, with
     await expectLikeSharp({ 420: files[420], 444: files[444] }, { width: 201, height: 150, hardware });
   }, 30_000);
 
+  test('a batch of many files, and a few large ones with a damaged one among them, match sharp', async () => {
+    const options = { width: 56, height: 40, hardware };
+    const kinds = [await jpeg(1400, 1000), await jpeg(1000, 1100, 2), await jpeg(160, 120, 3), fixture('422')];
+    const expected = await Promise.all(kinds.map((file) => bySharp(file, options)));
+    const padded = Buffer.concat([kinds[0].subarray(0, -2), Buffer.alloc(999), kinds[0].subarray(-2)]);
+    const spoilt = patched(kinds[1], 0xda, 999, Array(40).fill(0xfe));
+    for (const picks of [[0, 1, 2, 0], Array.from({ length: 260 }, (_, i) => 2 + (i % 2))]) {
+      const { images } = await decodeAll([spoilt, padded, ...picks.map((pick) => kinds[pick])], options);
+      const differences = [0, ...picks].map((pick, i) => meanDifference(images[i + 1], expected[pick]));
+      expect(Math.max(...differences)).toBeLessThan(TOLERANCE);
+    }
+  }, 30_000);
+
   test('the smallest files keep their colour', async () => {
     const background = { r: 200, g: 100, b: 50 };
     const flat = ([width, height]) =>

@@ -1,0 +1,11 @@
+// Shares a group's JPEG files among the threads that give them to nvJPEG, and between the GPU's engine and its cores.
+#pragma once
+
+#include "media/decode.h"
+
+namespace pinring::images {
+
+// As nvjpeg::decode(), for at least one file.
+void decodeOnGpu(Stream& reader, bool preferHardware, const std::vector<Input*>&);
+
+}  // namespace pinring::images
