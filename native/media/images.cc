@@ -151,6 +151,7 @@ VerdictPtr enqueueDecode(Stream& stream, const Batch& batch) {
       verdict->pass();
     } catch (...) {
       verdict->fail(currentError());
+      throw;
     }
   };
   Command command = stalling(8, std::move(work), uses);

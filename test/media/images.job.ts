@@ -1,4 +1,4 @@
-import { imageDecoder, ragged } from 'pinring';
+import { array, imageDecoder, ragged } from 'pinring';
 
 export const size = { width: 24, height: 16 };
 export const layout = {
@@ -13,10 +13,13 @@ export async function producer(slots) {
   }
 }
 
-export async function consumer(chunks, { own }) {
+export async function consumer(chunks, { own, failsAt }) {
   using decode = await imageDecoder({ ...size, type: Uint8Array, layout: 'nhwc' });
+  const outside = array(Int32Array.of(0, 1 << 20));
+  let count = 0;
   for await (const { input, output, trim } of chunks) {
-    const { pixels, ok } = decode(input.files, own ? undefined : { out: output });
+    const files = count++ === failsAt ? { ...input.files, offsets: outside } : input.files;
+    const { pixels, ok } = decode(files, own ? undefined : { out: output });
     if (own) {
       output.pixels.subarray(0, pixels.length).write(pixels);
       output.ok.subarray(0, ok.length).write(ok);
