@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <memory>
 #include <optional>
 
@@ -95,6 +96,17 @@ void bindAll(const Library& library, Api& api) {
   library.tryBind(api.kernelGetParamInfo, "cuKernelGetParamInfo");
 }
 
+// The JPEG engine needs many hardware queues to work beside a model, and CUDA reads their number only as it starts. If
+// another library has started it, the variable is left alone, since hardwareQueueCount() believes it.
+void askForAllQueues(const Library& library) {
+  constexpr Result kNotInitialized = 3;
+  Result (*countDevices)(int*) = nullptr;
+  int count = 0;
+  if (library.tryBind(countDevices, "cuDeviceGetCount") && countDevices(&count) == kNotInitialized) {
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  }
+}
+
 const Api* load() {
   auto library = openDriver();
   if (!library) return nullptr;
@@ -106,6 +118,7 @@ const Api* load() {
     throw Error(code::kUnavailable, "The NVIDIA driver supports CUDA " + std::to_string(version / 1000) +
                                         " only. Install driver 525 or later.");
   }
+  askForAllQueues(*library);
   Result result = api->init(0);
   if (result == kNoDevice) return nullptr;
   if (result == kStubLibrary) {

@@ -4,7 +4,6 @@
 
 #include "media/nvjpeg.h"
 #include "media/parallel.h"
-#include "media/trial.h"
 
 namespace pinring::images {
 namespace {
@@ -70,24 +69,20 @@ std::vector<Input*> takeForCores(std::vector<Input*>& files, int sixteenths) {
 
 void decodeOnGpu(Stream& reader, bool preferHardware, const std::vector<Input*>& all) {
   Device& device = reader.device;
-  const bool usesEngine = nvjpeg::usesEngine(device, preferHardware), adapts = usesEngine && isTrying("cores-auto");
+  const bool usesEngine = nvjpeg::usesEngine(device, preferHardware);
   std::atomic<int>& adapted = sixteenthsOnCores(device);
-  const int sixteenths = !usesEngine            ? 0
-                         : adapts               ? adapted.load()
-                         : isTrying("cores-25") ? 4
-                         : isTrying("cores-50") ? 8
-                                                : 0;
+  const int sixteenths = usesEngine ? adapted.load() : 0;
 
   std::vector<Input*> files = all;
   std::vector<Share> shares = divide(takeForCores(files, sixteenths), false, true);
   const std::size_t onCores = shares.size();
-  for (Share& share : divide(files, preferHardware, !usesEngine && !isTrying("host-codes"))) shares.push_back(share);
+  for (Share& share : divide(files, preferHardware, !usesEngine)) shares.push_back(share);
   inParallel(shares.size(), [&](std::size_t i) {
     nvjpeg::decode(reader, shares[i].preferHardware, shares[i].files);
     shares[i].finished = Clock::now();
   });
 
-  if (!adapts) return;
+  if (!usesEngine) return;
   auto isEarlier = [](const Share& one, const Share& other) { return one.finished < other.finished; };
   const std::size_t last = std::max_element(shares.begin(), shares.end(), isEarlier) - shares.begin();
   const bool isEngineTheLimit = last >= onCores && device.driver().isIdle(reader.handle());

@@ -7,7 +7,6 @@
 #include "core/host_memory.h"
 #include "media/decode.h"
 #include "media/nvjpeg.h"
-#include "media/trial.h"
 #include "media/turbojpeg.h"
 
 namespace pinring::images {
@@ -69,7 +68,6 @@ void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Group& gr
     pictures.push_back(picture);
   }
   batch.resizer.launch(scratch, pictures, batch.results);
-  if (isTrying("overlap")) scratch.releaseWhenDone();
 }
 
 std::string_view fileAt(const Batch& batch, const std::uint8_t* values, const std::uint8_t* offsets, std::size_t i) {

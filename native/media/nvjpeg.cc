@@ -5,7 +5,6 @@
 
 #include "core/exit.h"
 #include "library.h"
-#include "media/trial.h"
 
 namespace pinring::nvjpeg {
 namespace {
@@ -241,8 +240,7 @@ class Session {
   Route routeOf(const jpeg::File& file, bool isFull) const {
     if (!isCommon(file)) return Route::kAloneOnHost;
     const bool isLarge = file.pixels() >= kLeastPixelsAloneOnCores && file.hasOneScan();
-    return isLarge && !isFull && onCores_.state && !images::isTrying("host-codes") ? Route::kAloneOnCores
-                                                                                   : Route::kBatch;
+    return isLarge && !isFull && onCores_.state ? Route::kAloneOnCores : Route::kBatch;
   }
 
   // The engine puts each file on a stream of its own. When those outnumber the GPU's free hardware queues, one shares

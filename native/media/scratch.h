@@ -18,7 +18,6 @@ class Scratch {
   // Waits for the stream, since it may also run after an error.
   ~Scratch() {
     trimLater(bytes_);
-    if (isReleased_) return;
     awaitIdle(stream.device, handle);
     try {
       stream.device.driver().free(address, handle);
@@ -32,18 +31,6 @@ class Scratch {
     drain(stream, handle);
     if (!staging_) staging_ = stream.device.staging.takeBlock();
     return *staging_;
-  }
-
-  // Lets the helper thread go on at once. The next group then gets other memory, while the stream still uses this.
-  void releaseWhenDone() {
-    auto done = std::make_shared<StreamPoint>(stream, false);
-    done->record(handle);
-    watch([done, staging = staging_, at = address] {
-      if (!done->isSettled()) return false;
-      freeAfter(done->stream.device, at, {});
-      return true;
-    });
-    isReleased_ = true;
   }
 
   Stream& stream;
@@ -60,7 +47,6 @@ class Scratch {
 
   const std::size_t bytes_;
   Staging::Lease staging_;
-  bool isReleased_ = false;
 };
 
 }  // namespace pinring::images
