@@ -1,5 +1,6 @@
 // Builds everything in dist/ but the addon.
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { basename, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
@@ -99,9 +100,13 @@ export function copyHeaders() {
 
 /** For the packages that NOTICE names. */
 export function copyLicenses() {
-  for (const name of ['node-addon-api', 'node-api-headers']) {
-    const folder = join(root, 'node_modules', name);
+  const { resolve } = createRequire(import.meta.url);
+  for (const name of ['@huggingface/tokenizers', 'node-addon-api', 'node-api-headers']) {
+    const folder = resolve
+      .paths(name)
+      .map((path) => join(path, name))
+      .find(existsSync);
     const file = readdirSync(folder).find((it) => it.startsWith('LICENSE'));
-    cpSync(join(folder, file), join(root, 'dist/licenses', `${name}.txt`));
+    cpSync(join(folder, file), join(root, 'dist/licenses', `${basename(name)}.txt`));
   }
 }
