@@ -1,4 +1,5 @@
 // What the benchmark measures, and the target that each figure is held to. Times are us for each chunk.
+import { latency } from './latency.ts';
 import { KIB, MIB, measure } from './measure.ts';
 import { encoder } from './models/encoder.ts';
 import { jpeg } from './models/jpeg.ts';
@@ -6,7 +7,7 @@ import { operators } from './operators.ts';
 import type { PeerName } from './peers/index.ts';
 import { type Report, sizeName } from './report.ts';
 import { batcher } from './requests.ts';
-import { graphs, latency } from './small-chunks.ts';
+import { graphs } from './small-chunks.ts';
 
 const LARGE = [MIB, 4 * MIB, 16 * MIB];
 const SIZES = [4 * KIB, 64 * KIB, ...LARGE];

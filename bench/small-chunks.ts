@@ -1,5 +1,5 @@
-// The sections on 4 KiB chunks: pinring's graphs against an expert's, and the round trip.
-import { type Item, KIB, measure, NODE_SHARE } from './measure.ts';
+// The section on 4 KiB chunks: pinring's graphs against an expert's.
+import { type Item, KIB, measure } from './measure.ts';
 import type { Report } from './report.ts';
 
 const bytes = 4 * KIB;
@@ -45,30 +45,4 @@ export async function graphs(report: Report): Promise<void> {
   for (const [i, { label }] of BODIES.entries()) {
     report.ratio(`${label}, over the same with no graphs`, ours[i], direct[i], 'at most', 1.1);
   }
-}
-
-export async function latency(report: Report): Promise<void> {
-  await report.peer('round_trip', { bytes: [bytes] });
-  const withCopies = report.find(report.section, 'C++, two copies, median');
-  const modes = ['poll', 'callback'] as const;
-  const cases = modes.map((release) => ({
-    work: { bytes, both: true },
-    settings: { release },
-    seconds: 0,
-    samples: report.quick ? 1000 : 20_000,
-  }));
-  const medians: number[] = [];
-  for (const runtime of report.runtimes) {
-    const results = await report.probe(runtime, 'roundTrip', cases);
-    for (const [i, { p50, p99 }] of results.entries()) {
-      report.add(`${runtime.name}, ${modes[i]}, median`, bytes, [p50]);
-      report.add(`${runtime.name}, ${modes[i]}, p99`, bytes, [p99]);
-    }
-    const [{ p50, p99 }] = results;
-    medians.push(p50);
-    report.ratio(`median with 'poll' over the C++ with copies, ${runtime.name}`, p50, withCopies, 'at most', 1.5);
-    report.target(`p99 us with 'poll', ${runtime.name}`, p99, 'at most', 60);
-  }
-  if (medians.length > 1)
-    report.ratio("Node's rate over Bun's, 'poll'", medians[0], medians[1], 'at least', NODE_SHARE);
 }

@@ -1,8 +1,8 @@
 // Time and turns of the event loop. Any thread.
 import { availableParallelism } from 'node:os';
 
-/** With fewer cores, a thread that spins takes one from the thread that it waits for. */
-export const MAY_SPIN = availableParallelism() > 2;
+/** With fewer cores, a thread that spins takes one from the thread that it waits for. Tests set PINRING_SPIN. */
+export const MAY_SPIN = process.env.PINRING_SPIN ? process.env.PINRING_SPIN === '1' : availableParallelism() > 2;
 
 let origin: number | undefined;
 

@@ -8,7 +8,7 @@ export interface Settings {
   seconds: number;
   samples: number;
   batches: number[];
-  release?: 'poll' | 'callback';
+  release?: 'auto' | 'callback';
 }
 
 /** Microseconds for each request in each sample, and how late a 1 ms timer was at the 99th percentile. */

@@ -43,7 +43,7 @@ export async function encoder(report: Report): Promise<void> {
 
   const longer = { ...report.effort, seconds: report.effort.seconds * 2 };
   for (const runtime of report.runtimes) {
-    for (const release of ['callback', 'poll'] as const) {
+    for (const release of ['auto', 'callback'] as const) {
       const name = `${runtime.name}, ${release}`;
       const [busy, single] = await probe(runtime, 'batcher', [MAX_ITEMS], { ...longer, release });
       const busyUs = add(`pinring ${name}, single requests`, busy);

@@ -2,27 +2,9 @@
 // Takes a probe's name and a JSON list of arguments, and prints a JSON list of what the probe gave for each.
 import { synchronize } from 'pinring';
 import { manyCallers, oneCaller } from './requests.ts';
+import { roundTrip } from './round-trip.ts';
 import { type Case, Rig, throughput } from './throughput.ts';
-import { percentile, watchLoop } from './timing.ts';
-import { pattern } from './work.job.ts';
-
-/** One chunk at a time, from this thread to the device and back. */
-async function roundTrip({ work, settings, samples }: Case): Promise<{ p50: number; p99: number }> {
-  const rig = await Rig.open(work, { ...settings, producers: 0 });
-  const source = pattern(work.bytes / 4);
-  const times: number[] = [];
-  for (let i = 0; i < 2 * samples; i++) {
-    const start = performance.now();
-    const slot = await rig.pipe.claim();
-    slot.input.words.set(source);
-    slot.input.words[0] = i;
-    const { echo } = (await slot.publish()).output;
-    if (i >= samples) times.push((performance.now() - start) * 1000);
-    if (echo[0] !== i || echo.at(-1) !== source.at(-1)) throw new Error(`Round trip ${i} came back wrong.`);
-  }
-  await rig.checkAndClose();
-  return { p50: percentile(times, 0.5), p99: percentile(times, 0.99) };
-}
+import { watchLoop } from './timing.ts';
 
 /** How late a 1 ms timer is at full load, at the 99th percentile, in ms. */
 async function loopDelay({ work, settings, seconds }: Case): Promise<number> {

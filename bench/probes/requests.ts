@@ -57,7 +57,7 @@ export async function manyCallers(effort: Effort) {
 /** The median round trips in us. The two take turns, so that a drift in the machine's speed falls on both. */
 export async function oneCaller({ seconds }: Effort) {
   const medians = [];
-  for (const release of ['callback', 'poll'] as const) {
+  for (const release of ['auto', 'callback'] as const) {
     const pipe = await pipeline<typeof items>(ITEMS_JOB, { release });
     const item = new Uint32Array(items.WORDS);
     const ways = [pipe.batcher({ maxItems: items.MAX_ITEMS }), () => pipe.submit([item])];

@@ -112,7 +112,7 @@ export async function throughput({ work, settings, seconds, samples }: Case): Pr
     usPerChunk.push(((performance.now() - start) * 1000) / count);
   }
   const { producers, consumers, slots } = rig.pipe;
-  const setting = `${producers.length} producers, ${consumers.length} x ${slots} slots, ${settings?.release ?? 'callback'}`;
+  const setting = `${producers.length} producers, ${consumers.length} x ${slots} slots, ${settings?.release ?? 'auto'}`;
   const stats = rig.pipe.stats();
   const { bottleneck, legMs, chunks } = stats;
   const replayed = (replayedChunks(stats) - replayedChunks(warm)) / (chunks - warm.chunks);

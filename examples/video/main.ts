@@ -34,7 +34,7 @@ const pipe = await pipeline<typeof import('./video.job.ts')>(new URL('./video.jo
   params: { descriptor, width, height, parts: oneByOne ? 8 : undefined, sink: output?.descriptor },
   finishers: 1,
   producers: input.count && !oneByOne ? options.producers : 1,
-  release: oneByOne ? 'poll' : 'callback',
+  release: oneByOne ? 'poll' : 'auto',
   slots: options.slots ?? Math.max(12, Math.min(128, Math.ceil((fps ?? 0) / 10))),
   zeroOutput: false,
   trace,

@@ -144,8 +144,11 @@ export interface Settings {
   device?: DeviceName | DeviceInfo;
   /** Whether consumers and `run()` see chunks in order. With false, a slow producer holds up nobody. Default true. */
   ordered?: boolean;
-  /** How a consumer learns that a chunk is done. `'poll'` is quicker, and keeps up to three cores busy. Default `'callback'`. */
-  release?: 'callback' | 'poll';
+  /**
+   * How threads wait for a chunk: asleep with `'callback'`, or awake with `'poll'`, which keeps up to three cores busy.
+   * The default, `'auto'`, polls while a caller waits and results come quickly.
+   */
+  release?: 'auto' | 'callback' | 'poll';
   /** Whether copies have streams of their own, and so overlap with kernels. Default true. */
   copyStreams?: boolean;
   /** Whether work that repeats from chunk to chunk is replayed as CUDA graphs. The results are the same. Default true. */

@@ -16,6 +16,8 @@ export const RingWord = {
   status: 4,
   /** How many producers the recent fills keep busy, or 0 for all. Only a hint. */
   wantedProducers: 5,
+  /** Until when the application expects another call. See staying-awake.ts. */
+  awakeUntil: 6,
   /** Offers before it have been claimed. Anyone advances it. */
   head: LINE,
   /** The number of offers made. Producers in a short wait sleep on it. */
@@ -24,6 +26,8 @@ export const RingWord = {
   idleBell: 3 * LINE,
   /** At least how many of those there are. Only a hint. */
   idleProducers: 3 * LINE + 1,
+  /** The tail that a spinning producer waits for. See staying-awake.ts. */
+  watchedTail: 3 * LINE + 2,
   /** The application sleeps on it. */
   resultBell: 4 * LINE,
 } as const;

@@ -43,7 +43,7 @@ Napi::Value createDeviceSlots(EnvState& thread, Info info) {
     });
   };
   try {
-    DeviceSlots::Options options{given.Get("poll").ToBoolean(), given.Get("copyStreams").ToBoolean(), given.Get("graphs").ToBoolean()};
+    DeviceSlots::Options options{given.Get("callbacks").ToBoolean(), given.Get("copyStreams").ToBoolean(), given.Get("graphs").ToBoolean()};
     auto slots = std::make_unique<DeviceSlots>(streamOf(thread, sizeOf(info[0])), directionOf(given.Get("input")),
                                                directionOf(given.Get("output")), options, wake);
     auto ids = Napi::Object::New(thread.env);

@@ -59,7 +59,7 @@ Napi::Value decodeImages(EnvState& thread, Info info) {
     if (!caller.tracked) to.wait(from.addPoint());
   };
   handOver(caller, ahead);
-  thread.runs.add(caller, images::enqueueDecode(ahead, batch), false);
+  thread.runs.add(caller, images::enqueueDecode(ahead, batch), false, false);
   handOver(ahead, caller);
   for (auto& [name, early, bytes] : results) {
     copy(caller, place(given.Get("out").As<Napi::Object>(), name, bytes), early, bytes);

@@ -54,7 +54,7 @@ DeviceSlots::DeviceSlots(Stream& compute, Direction input, Direction output, Opt
     in_ = take();
     if (output_.slotBytes > 0) out_ = take();
     // A host function holds up the stream that it is on, so the releases get a stream of their own.
-    if (!options.poll) callbacks_ = take();
+    if (options.callbacks) callbacks_ = take();
   }
   if (output_.slotBytes > 0) late_ = take();
   calibrate();
@@ -121,6 +121,7 @@ void DeviceSlots::stamp(Stream& stream, int which) {
 void DeviceSlots::copyIn(const Ranges& copies, const Ranges& zeros, unsigned burst, std::size_t firstSlot) {
   timed_ = burst & abi::BURST_TIMED;
   alone_ = burst & abi::BURST_ALONE;
+  polled_ = burst & abi::BURST_POLLED;
   std::size_t group = burst & abi::BURST_WHOLE_GROUP ? firstSlot : GraphCache::kNoGroup;
   if (timed_) timings_.push_back({Clock::now(), {}});
   if (alone_) record(group, true);
@@ -180,8 +181,9 @@ void DeviceSlots::copyLate(const Ranges& ranges) {
 
 void DeviceSlots::release(Track track, Stream& after) {
   Signal* signal = &(*signals_)[track];
-  if (options_.poll) {
-    after.enqueue({WordOp{signal->word->address, ++issued_[track], 4, std::nullopt}});
+  std::uint32_t count = ++issued_[track];
+  if (polled_) {
+    after.enqueue({WordOp{signal->word->address, count, 4, std::nullopt}});
     return;
   }
   Stream& stream = track == kMain && callbacks_ && !alone_ ? *callbacks_ : after;

@@ -23,7 +23,7 @@ class DeviceSlots {
     std::vector<std::pair<std::shared_ptr<HostMemory>, std::size_t>> slots;
   };
   struct Options {
-    bool poll, copyStreams, graphs;
+    bool callbacks, copyStreams, graphs;
   };
   // Some bytes of one slot. The range may run on into the next slots, if they follow it in host memory.
   struct Range {
@@ -45,7 +45,8 @@ class DeviceSlots {
   std::shared_ptr<DeviceMemory> output() const { return output_.device; }
 
   // Queues the copies in and the zeroing of outputs. `burst` holds the abi::BURST_* bits. After this call, the job's
-  // commands may be gathered for a graph.
+  // commands may be gathered for a graph. A polled burst may follow one that is not only after that one's release, since
+  // the written count could otherwise overtake the host function.
   void copyIn(const Ranges& copies, const Ranges& zeros, unsigned burst, std::size_t firstSlot);
   // Both of these send the gathered commands to the device, and stop gathering. copyOut() also queues the copies out
   // and the release. It returns the share of the commands since its last call that ran in graphs.
@@ -64,7 +65,7 @@ class DeviceSlots {
 
   // How many releases have happened on this track, modulo 2^32. Throws if any of the consumer's work has failed.
   std::uint32_t released(Track);
-  // Asks for one call of `wake`, at the next release. It has no effect with the `poll` option.
+  // Asks for one call of `wake`, at the next release that is not polled.
   void arm();
   // Returns the times of the oldest timed burst, if that burst is done.
   std::optional<Timing> takeTiming();
@@ -97,7 +98,7 @@ class DeviceSlots {
   Use slotWrites_[2];
   Recorder recorder_;
   std::uint32_t issued_[2] = {};
-  bool timed_ = false, alone_ = false;
+  bool timed_ = false, alone_ = false, polled_ = false;
 
   struct Kept {
     Verdicts runs, writers;

@@ -18,3 +18,5 @@ if (isMainThread) {
   parentPort.postMessage(await ending);
 }
 clearInterval(alive);
+// Without a later use, the pipeline may be collected, and so closed, before the fault.
+await pipe.abort();

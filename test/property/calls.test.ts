@@ -16,7 +16,7 @@ const settings = {
   consumers: small(2),
   slots: small(5),
   ordered: fc.boolean(),
-  release: fc.constantFrom('callback', 'poll'),
+  release: fc.constantFrom('auto', 'callback', 'poll'),
   copyStreams: fc.boolean(),
   zeroOutput: fc.boolean(),
   timeLegs: fc.boolean(),

@@ -141,7 +141,7 @@ test.each(STYLES)("a consumer's %s body agrees with the model, with graphs and w
   check(
     3,
     fc.noShrink(fc.nat()),
-    fc.constantFrom('callback', 'poll'),
+    fc.constantFrom('auto', 'callback', 'poll'),
     fc.boolean(),
     async (seed, release, copyStreams) => {
       const { replayed } = await inTime(checkBody(seed, style, { release, copyStreams }));

@@ -165,9 +165,10 @@ runCase({
     await synchronize();
     const deviceAlone = await idleUse(3);
     const pipes = await Promise.all(
-      ['callback', 'poll'].map((release) => pipeline(busy, { producers: 2, release, taskTimeoutMs: 30_000 })),
+      ['auto', 'callback', 'poll'].map((release) => pipeline(busy, { producers: 2, release, taskTimeoutMs: 30_000 })),
     );
     for (const pipe of pipes) await checkRun(pipe, 200);
+    for (const pipe of pipes) for (let n = 0; n < 50; n++) await pipe.submit(n);
     const use = await idleUse(60);
     for (const pipe of pipes) await checkRun(pipe, 10);
     return { ...use, deviceAlone };

@@ -65,6 +65,8 @@ export const BURST_IDLE = 2;
 export const BURST_ALONE = 4;
 /** It is a whole group of slots, which will come again together. */
 export const BURST_WHOLE_GROUP = 8;
+/** The stream writes the release's counter itself, and calls no host function. */
+export const BURST_POLLED = 16;
 
 /** Every array's allocation starts at a multiple of this. */
 export const ALLOCATION_ALIGNMENT = 256;

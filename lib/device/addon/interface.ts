@@ -38,7 +38,8 @@ export interface DeviceSlotsOptions {
   /** Each slot's page-locked memory. */
   input: Uint8Array[];
   output: Uint8Array[];
-  poll: boolean;
+  /** Whether some bursts may be released by a host function. */
+  callbacks: boolean;
   copyStreams: boolean;
   graphs: boolean;
   /** Called on this thread after the release that follows `arm()`. */

@@ -76,7 +76,7 @@ export function checkSettings(job: unknown, given: (Settings & { params?: unknow
     slots,
     trace,
     ordered = true,
-    release = 'callback',
+    release = 'auto',
     copyStreams = true,
     graphs = true,
     zeroOutput = true,
@@ -97,7 +97,7 @@ export function checkSettings(job: unknown, given: (Settings & { params?: unknow
     slots: slots === undefined ? undefined : checkInteger('slots', slots, 1, Math.floor(MAX_SLOTS / devices.length)),
     workers: {
       ordered: checkBoolean('ordered', ordered),
-      poll: checkChoice('release', release, ['callback', 'poll']) === 'poll',
+      release: checkChoice('release', release, ['auto', 'callback', 'poll']),
       copyStreams: checkBoolean('copyStreams', copyStreams),
       graphs: checkBoolean('graphs', graphs),
       zeroOutput: checkBoolean('zeroOutput', zeroOutput),

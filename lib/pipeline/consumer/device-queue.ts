@@ -2,7 +2,7 @@
 // The chunks that it takes together are a burst: they share their copies, one graph and one release, which is the
 // device's signal that it is done with them.
 import { now } from '../../clock.ts';
-import { BURST_ALONE, BURST_IDLE, BURST_TIMED, BURST_WHOLE_GROUP } from '../../device/addon/abi.ts';
+import { BURST_ALONE, BURST_IDLE, BURST_POLLED, BURST_TIMED, BURST_WHOLE_GROUP } from '../../device/addon/abi.ts';
 import { addon } from '../../device/addon/load.ts';
 import { DeviceSlots, type Ranges } from '../../device/device-slots.ts';
 import { bytesOf, type ElementType, type View, viewOn } from '../../device/elements.ts';
@@ -17,16 +17,17 @@ import type { Field } from '../shared/field-layout.ts';
 import type { HostPort, LoopContext } from '../shared/messages.ts';
 import { type Direction, SlotViews } from '../shared/slot-views.ts';
 import { ReadyChunks } from './ready-chunks.ts';
+import { ReleaseWatch } from './release-watch.ts';
 import { StageTimer } from './stage-timer.ts';
 
 /** A lone burst below this size stays on one stream, since switching streams would cost more than overlap gains. */
 const SMALL_BYTES = 64 << 10;
-const FAULT_CHECK_MS = 25;
 
 /** Slots that wait for their releases, which come in order. `sizes` tells how many slots each release frees. */
 class Track {
   readonly slots = new Queue<number>();
   readonly sizes = new Queue<number>();
+  readonly arePolled = new Queue<boolean>();
   released = 0;
 }
 
@@ -45,6 +46,7 @@ export class DeviceQueue {
   chunkMs = Infinity;
   readonly #context: LoopContext;
   readonly ready: ReadyChunks;
+  readonly releases: ReleaseWatch;
   readonly #legs: StageTimer;
   readonly #main = new Track();
   /** Chunks whose output length a kernel counted. They need a second copy out, once that length is known. */
@@ -56,9 +58,6 @@ export class DeviceQueue {
   #runsBefore = 0;
   #busySince = 0;
   #counts: Uint8Array | undefined;
-  #armed = false;
-  #polling = false;
-  #faultCheck: NodeJS.Timeout | undefined;
   #disposed = false;
 
   constructor(context: LoopContext) {
@@ -71,17 +70,24 @@ export class DeviceQueue {
     this.first = consumer * ring.slots;
     this.ready = new ReadyChunks(this.views, consumer, settings.ordered, host.mayBlock);
     const own = (direction: Direction): Uint8Array[] => direction.slots.slice(this.first, this.first + ring.slots);
-    const wake = (): void => {
-      this.#armed = false;
-      this.#reapLater();
-    };
-    this.deviceSlots = new DeviceSlots(this.stream, { ...settings, input: own(input), output: own(output), wake });
+    this.releases = new ReleaseWatch(this, context);
+    this.deviceSlots = new DeviceSlots(this.stream, {
+      ...settings,
+      input: own(input),
+      output: own(output),
+      callbacks: settings.release !== 'poll',
+      wake: this.releases.wake,
+    });
     this.#legs = new StageTimer(this.deviceSlots, this.views.legs, context);
   }
 
   /** Whether the device has chunks. */
   get isBusy(): boolean {
-    return this.#main.sizes.length + this.#late.sizes.length > 0;
+    return this.pendingReleases > 0;
+  }
+
+  get pendingReleases(): number {
+    return this.#main.sizes.length + this.#late.sizes.length;
   }
 
   /** Starts copying in the chunks that are ready. False if there are none. */
@@ -106,6 +112,7 @@ export class DeviceQueue {
       this.#busySince = time;
       flags = BURST_IDLE | (count * (input.slotBytes + output.slotBytes) <= SMALL_BYTES ? BURST_ALONE : flags);
     }
+    if (this.releases.choose(time, (this.#main.slots.length + count) * this.chunkMs)) flags |= BURST_POLLED;
     if (this.#legs.begin(headers.number(firstSlot, SlotNumber.index), count, time, (flags & BURST_ALONE) !== 0))
       flags |= BURST_TIMED;
     deviceSlots.copyIn(flags, firstSlot - this.first);
@@ -145,7 +152,8 @@ export class DeviceQueue {
     this.#legs.countEnqueued(this.#unreleased, this.deviceSlots.copyOut());
     this.#main.sizes.push(this.#unreleased);
     this.#unreleased = 0;
-    this.#watch();
+    this.#main.arePolled.push(this.releases.queued());
+    this.releases.watch();
   }
 
   /** Where the device's count for an output field is to be copied. */
@@ -175,13 +183,15 @@ export class DeviceQueue {
       this.#legs.collect();
     }
     this.views.ring.wakeApplication();
+    // The second release of a counted output may be of the other kind than the first.
+    if (chunks > 0 && this.#late.sizes.length > 0) this.releases.watch();
     return true;
   }
 
   dispose(): void {
     if (this.#disposed) return;
     this.#disposed = true;
-    clearInterval(this.#faultCheck);
+    this.releases.dispose();
     this.#legs.send();
     this.deviceSlots.dispose();
   }
@@ -195,6 +205,7 @@ export class DeviceQueue {
     let chunks = 0;
     for (const released = this.deviceSlots.released(which); track.released !== released; ) {
       track.released = (track.released + 1) | 0;
+      this.releases.seen(track.arePolled.shift() as boolean);
       for (let left = track.sizes.shift() as number; left > 0; left--, chunks++) {
         const slot = track.slots.shift() as number;
         if (modelRuns.mayMatter && track === this.#main) this.#judge(slot);
@@ -238,41 +249,6 @@ export class DeviceQueue {
     this.deviceSlots.copyLate();
     this.#late.slots.push(slot);
     this.#late.sizes.push(1);
-  }
-
-  // The job's loop calls reap() only between chunks. This makes the event loop call it too, while the job awaits.
-  #watch(): void {
-    if (this.#context.settings.poll) {
-      if (!this.#polling) setImmediate(this.#poll);
-      this.#polling = true;
-    } else if (!this.#armed) {
-      this.deviceSlots.arm();
-      this.#armed = true;
-      this.reap(); // a release that came before arm() calls nobody back
-    }
-    // After a device fault no release ever comes, so a timer asks the device for its state.
-    this.#faultCheck ??= setInterval(() => {
-      this.#reapLater(true);
-      if (this.isBusy) return;
-      clearInterval(this.#faultCheck);
-      this.#faultCheck = undefined;
-    }, FAULT_CHECK_MS);
-  }
-
-  readonly #poll = (): void => {
-    this.#polling = false;
-    addon().yieldCore();
-    this.#reapLater();
-  };
-
-  #reapLater(checkFault = false): void {
-    if (this.#disposed) return;
-    try {
-      this.reap();
-      if (checkFault) addon().checkFault(this.deviceSlots.device.number);
-      if (this.isBusy) this.#watch();
-    } catch (error) {
-      this.#context.fail(error);
-    }
+    this.#late.arePolled.push(this.releases.queued());
   }
 }

@@ -6,6 +6,7 @@ import { beforeWait } from '../../device/stream-memops.ts';
 import { synchronize } from '../../device/task.ts';
 import { RingWord } from '../../ring/layout.ts';
 import { Status, whenRung } from '../../ring/ring.ts';
+import { isKeptAwake } from '../../ring/staying-awake.ts';
 import type { Loop, LoopContext } from '../shared/messages.ts';
 import { DeviceChunk } from './chunk.ts';
 import { DeviceQueue } from './device-queue.ts';
@@ -13,7 +14,7 @@ import { DeviceQueue } from './device-queue.ts';
 /** How long the loop may run before it lets timers and messages run. */
 const TURN_MS = 2;
 /** Sleeping and waking take tens of microseconds, so when chunks are quicker than this the thread spins for as long. */
-const SPIN_MS = MAY_SPIN ? 0.1 : 0;
+const SPIN_MS = 0.1;
 /** With `release: 'poll'`, it spins for this long after the last chunk too. */
 const POLL_SPIN_MS = 10 * SPIN_MS;
 /** With no chunk for this long, the thread stops blocking and sleeps in its event loop. */
@@ -133,11 +134,20 @@ export class ConsumerLoop implements Loop {
     return { value: this.#current, done: false };
   }
 
+  #maySpin(quietMs: number): boolean {
+    if (!MAY_SPIN || quietMs >= IDLE_MS) return false;
+    const queue = this.#queue;
+    if (quietMs < (this.#context.settings.release === 'poll' ? POLL_SPIN_MS : queue.chunkMs < SPIN_MS ? SPIN_MS : 0))
+      return true;
+    const time = now();
+    return queue.releases.isDueSoon(time) || isKeptAwake(queue.views.ring, time);
+  }
+
   async #wait(): Promise<IteratorResult<DeviceChunk>> {
     const queue = this.#queue;
     const { ready } = queue;
     const { ring } = queue.views;
-    const { host, settings } = this.#context;
+    const { host } = this.#context;
     const bell = ring.bellOf(host.init.index);
     let activeAt = now();
     let tried: number | undefined;
@@ -156,8 +166,7 @@ export class ConsumerLoop implements Loop {
         tried = seen;
 
         const quietMs = host.mayBlock ? now() - activeAt : Infinity;
-        const spinMs = settings.poll ? POLL_SPIN_MS : queue.chunkMs < SPIN_MS ? SPIN_MS : 0;
-        if (quietMs < spinMs || ready.slots.length > 0) {
+        if (ready.slots.length > 0 || this.#maySpin(quietMs)) {
           // Yielding is a system call, which would add to a quick round trip.
           if (quietMs > SPIN_MS / 2) addon().yieldCore();
         } else if (quietMs < IDLE_MS && !queue.isBusy) Atomics.wait(ring.words, bell, seen, TURN_MS);

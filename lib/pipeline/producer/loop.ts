@@ -9,6 +9,7 @@ import { hasCode, PinringError } from '../../errors.ts';
 import { Outcome } from '../../ring/headers.ts';
 import { RingWord, SlotNumber, SlotWord } from '../../ring/layout.ts';
 import { NONE, Status, whenRung } from '../../ring/ring.ts';
+import { endWatch, isKeptAwake, isOfferWatched, watchOffer } from '../../ring/staying-awake.ts';
 import { type Filler, HeldSlot, publishSlot } from '../shared/held-slot.ts';
 import type { HostPort, Loop, LoopContext } from '../shared/messages.ts';
 import { readValue, type ValueStore } from '../shared/slot-values.ts';
@@ -20,6 +21,8 @@ import { clearInput } from './clear-input.ts';
 const TURN_MS = 2;
 /** With no offer for this long, data has stopped flowing and the thread sleeps in its event loop. */
 const IDLE_MS = 4;
+/** Yielding is a system call, which would add to a quick round trip. So a spinning thread yields only after this long. */
+const YIELD_MS = 0.05;
 /** How often a producer that stands by checks whether the others keep up. */
 const STAND_BY_MS = 4;
 /** How long it then takes offers itself, if they did not. */
@@ -36,8 +39,8 @@ export class ProducerLoop implements Loop, Filler {
   readonly #timeoutMs: number;
   readonly #status: WorkerStatus;
   readonly #profiled: boolean;
-  /** With `release: 'poll'`, one producer stays awake between tasks, since waking it would add to a round trip. */
-  readonly #spins: boolean;
+  /** The first producer may stay awake between tasks, since waking it would add to a round trip. */
+  readonly #spins: 'always' | 'when asked' | undefined;
   /** An array, since a Set would rebuild its table every few chunks. */
   readonly #held: HeldSlot[] = [];
   readonly #scratches: ArrayBufferLike[] = [];
@@ -65,7 +68,7 @@ export class ProducerLoop implements Loop, Filler {
     this.#signal = signal;
     this.#timeoutMs = settings.taskTimeoutMs;
     this.#status = new WorkerStatus(host.init.status);
-    this.#spins = MAY_SPIN && settings.poll && host.init.index === 0;
+    if (MAY_SPIN && host.init.index === 0) this.#spins = settings.release === 'poll' ? 'always' : 'when asked';
     this.#profiled = joinProfiler(`pinring producer ${host.init.index}`);
   }
 
@@ -212,11 +215,15 @@ export class ProducerLoop implements Loop, Filler {
         const bell = ring.read(RingWord.idleBell);
         const slot = this.#tryClaim();
         if (slot || this.#isOver()) return slot;
-        if (mayBlock && this.#held.length === 0 && now() - flowingAt < IDLE_MS) {
-          if (this.#spins) addon().yieldCore();
-          else Atomics.wait(ring.words, RingWord.tail, tail, TURN_MS);
-        } else {
+        if (!mayBlock || this.#held.length > 0 || now() - flowingAt >= IDLE_MS) {
           await this.#sleep(bell, tail, signal);
+        } else if (this.#maySpin(now())) {
+          const watched = this.#spinForOffer(tail);
+          if (watched) return watched;
+        } else {
+          Atomics.wait(ring.words, RingWord.tail, tail, TURN_MS);
+          // Offers that the first producer takes unwoken are no reason for the others to keep looking.
+          if (isOfferWatched(ring)) continue;
         }
         if (ring.read(RingWord.tail) !== tail) flowingAt = now();
       }
@@ -224,6 +231,25 @@ export class ProducerLoop implements Loop, Filler {
       this.#waiting--;
       if (explicit) this.#status.countWaitingClaims(-1);
     }
+  }
+
+  #maySpin(time: number): boolean {
+    return this.#spins === 'always' || (this.#spins === 'when asked' && isKeptAwake(this.views.ring, time));
+  }
+
+  // The application wakes nobody for the offer that this waits for, so none of the job's code may run before the claim.
+  #spinForOffer(tail: number): HeldSlot | null {
+    const { ring } = this.views;
+    const start = now();
+    watchOffer(ring, tail);
+    for (let time = start; ring.read(RingWord.tail) === tail; time = now()) {
+      if (time - start > TURN_MS || !this.#maySpin(time) || this.#isOver()) {
+        endWatch(ring);
+        break;
+      }
+      if (time - start > YIELD_MS) addon().yieldCore();
+    }
+    return this.#tryClaim();
   }
 
   #isSpare(): boolean {

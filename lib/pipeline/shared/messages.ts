@@ -37,7 +37,7 @@ export interface WorkerData extends WorkerInit {
 
 export interface WorkerSettings {
   readonly ordered: boolean;
-  readonly poll: boolean;
+  readonly release: 'auto' | 'callback' | 'poll';
   readonly copyStreams: boolean;
   readonly graphs: boolean;
   readonly zeroOutput: boolean;

@@ -37,6 +37,7 @@ export class SlotTable implements ValueStore {
   readonly views: SlotViews;
   readonly ordered: boolean;
   readonly counters = new Counters();
+  readonly wakeups: Wakeups;
   /** Each is advanced after every change. */
   readonly waiters = new Set<Waiter>();
   lastStage: LastStage | undefined;
@@ -44,7 +45,6 @@ export class SlotTable implements ValueStore {
   readonly #lifecycle: Pick<Lifecycle, 'fail' | 'isStopping'>;
   readonly #callers: Pick<KeepAlive, 'waiters'>;
   readonly #trace: Trace | undefined;
-  readonly #wakeups: Wakeups;
   // For each consumer.
   readonly #free: number[];
   readonly #cursors: number[];
@@ -75,7 +75,7 @@ export class SlotTable implements ValueStore {
     this.#callers = callers;
     this.#trace = trace;
     const isExpecting = (): boolean => this.#out > 0 && !lifecycle.isStopping;
-    this.#wakeups = new Wakeups(views.ring, { collect: this.collect.bind(this), isExpecting }, this.counters);
+    this.wakeups = new Wakeups(views.ring, { collect: this.collect.bind(this), isExpecting }, this.counters);
     this.#free = new Array(consumers).fill(slots);
     this.#cursors = new Array(consumers).fill(0);
     this.#collected = new Array(consumers).fill(0);
@@ -160,7 +160,7 @@ export class SlotTable implements ValueStore {
     this.#offerTime ||= now();
     record.offeredAt = this.#offerTime;
     ring.offer(slot);
-    this.#wakeups.offered();
+    this.wakeups.offered();
     return record;
   }
 
@@ -190,7 +190,7 @@ export class SlotTable implements ValueStore {
       this.#changes--;
       this.#offerTime = 0;
     }
-    this.#wakeups.wakeProducers(this.counters.recentFillMs, this.#callers.waiters > 0);
+    this.wakeups.wakeProducers(this.counters.recentFillMs, this.#callers.waiters > 0);
   };
 
   /** Makes several changes as one: no waiter advances in between. */
@@ -295,7 +295,7 @@ export class SlotTable implements ValueStore {
         record.staleWriter = undefined;
         if (record.state === 'quarantined') this.#release(record);
       }
-      this.views.ring.wakeAll();
+      this.wakeups.wakeAll();
     });
   }
 
@@ -310,7 +310,10 @@ export class SlotTable implements ValueStore {
         for (const end = this.counters.batchedItems + mostCallers; this.counters.batchedItems < end; ) {
           const slot = ring.collect(consumer, this.#collected[consumer]);
           if (slot === NONE) break;
-          time ||= now();
+          if (time === 0) {
+            time = now();
+            this.wakeups.resultsCame(time);
+          }
           this.#collected[consumer] = (this.#collected[consumer] + 1) | 0;
           this.#receive(this.#records[slot], time);
         }
@@ -328,11 +331,6 @@ export class SlotTable implements ValueStore {
   /** Only when the workers have been stopped. */
   discardTaskMemory(): void {
     for (const { taskMemory } of this.#records) taskMemory.discard();
-  }
-
-  /** Looks for a result on every turn of the event loop for a moment, which is quicker than being woken. */
-  pollBriefly(): void {
-    this.#wakeups.pollBriefly();
   }
 
   #nextConsumer(): number {
@@ -370,7 +368,7 @@ export class SlotTable implements ValueStore {
     headers.setNumber(record.slot, SlotNumber.claimedAt, 0);
     headers.setWord(record.slot, SlotWord.outcome, Outcome.ok);
     headers.setWord(record.slot, SlotWord.cancelled, 0);
-    this.#wakeups.listen();
+    this.wakeups.listen();
     return record;
   }
 

@@ -1,9 +1,12 @@
 // When the application wakes its producers, and how it is woken for results. For the application's thread.
 import { setImmediate } from 'node:timers';
 import { MAY_SPIN, now } from '../../../clock.ts';
+import { addon } from '../../../device/addon/load.ts';
 import { RingWord } from '../../../ring/layout.ts';
 import { type Ring, whenRung } from '../../../ring/ring.ts';
+import { endWatch, isOfferWatched, keepAwake } from '../../../ring/staying-awake.ts';
 import type { Counters } from '../stats.ts';
+import { Pace } from './pace.ts';
 
 /** What it costs this thread to wake one producer. */
 const WAKE_MS = 0.01;
@@ -36,6 +39,7 @@ export class Wakeups {
   readonly #ring: Ring;
   readonly #source: ResultSource;
   readonly #counters: Pick<Counters, 'batchedItems'>;
+  readonly #pace = new Pace();
   #unwoken = 0;
   #offers = 0;
   #countedAt = 0;
@@ -54,6 +58,11 @@ export class Wakeups {
     this.#source = source;
   }
 
+  /** Call it before the results go to their callers, who may ask again at once. */
+  resultsCame(time: number): void {
+    this.#pace.answered(time);
+  }
+
   offered(): void {
     this.#unwoken++;
     this.#offers++;
@@ -66,10 +75,22 @@ export class Wakeups {
     const later = !isWaiting && workMs < GATHER_MS && this.#unwoken < this.#ring.slots >> 3;
     if (later && this.#ring.read(RingWord.idleProducers) === 0) return;
     this.#countWanted(fillMs);
+    if (this.#unwoken === 1 && isOfferWatched(this.#ring)) {
+      this.#unwoken = 0;
+      return;
+    }
+    // Otherwise an old promise would hold again once the tail has wrapped.
+    endWatch(this.#ring);
     // Waking n takes n * WAKE_MS, and they then take workMs / n. The sum is least at this n.
     const best = Math.ceil(Math.sqrt(workMs / WAKE_MS)) || 1;
     this.#ring.wakeProducers(later ? 0 : Math.min(this.#unwoken, best));
     if (!later) this.#unwoken = 0;
+  }
+
+  /** After a producer's death, which may have come before a wake-up that it owed, or a claim that it had promised. */
+  wakeAll(): void {
+    endWatch(this.#ring);
+    this.#ring.wakeAll();
   }
 
   /** Collects results whenever a consumer signals one, for as long as more are expected. */
@@ -80,8 +101,15 @@ export class Wakeups {
     else queueMicrotask(this.#listen);
   }
 
-  pollBriefly(): void {
-    this.#pollUntil = now() + POLL_MS;
+  /** May look for a result on every turn of the event loop for a moment, which is quicker than being woken. */
+  callerWaits(release: 'auto' | 'poll'): void {
+    if (release === 'auto' && !(MAY_SPIN && this.#source.isExpecting())) return;
+    const time = now();
+    this.#pace.called(time);
+    const { awakeMs, pollMs } = this.#pace;
+    if (MAY_SPIN && awakeMs > 0) keepAwake(this.#ring, time + awakeMs);
+    if (release === 'auto' && pollMs === 0) return;
+    this.#pollUntil = time + (release === 'auto' ? pollMs : POLL_MS);
     if (!this.#polling) setImmediate(this.#poll);
     this.#polling = true;
   }
@@ -116,7 +144,10 @@ export class Wakeups {
   // It returns as soon as it has found a result, because the caller's code can run only after that.
   readonly #poll = (): void => {
     const until = now() + POLL_TURN_MS;
-    while (!this.#collect() && this.#source.isExpecting() && now() < until);
+    let isFound = this.#collect();
+    while (!isFound && this.#source.isExpecting() && now() < until) isFound = this.#collect();
+    // On a busy machine, the thread that this one waits for may be waiting for this very core.
+    if (!isFound) addon().yieldCore();
     this.#polling = this.#source.isExpecting() && now() < this.#pollUntil;
     if (this.#polling) setImmediate(this.#poll);
     else if (this.#source.isExpecting()) this.listen();

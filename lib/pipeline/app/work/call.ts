@@ -91,7 +91,7 @@ export class Call extends Request implements Filler {
 
   ended(_slot: HeldSlot, outcome: number): Promise<unknown> | undefined {
     if (outcome !== Outcome.ok) return void this.cancel();
-    if (this.requests.poll) this.values.pollBriefly();
+    this.requests.callerWaits();
     return this.#expect();
   }
 

@@ -262,7 +262,7 @@ export class Mapping implements Waiter {
         const reader = deferred<void>();
         this.#reader = reader;
         this.feed();
-        if (requests.poll && !this.settings.isRun) requests.table.pollBriefly();
+        if (!this.settings.isRun) requests.callerWaits();
         await reader.promise;
       }
     } finally {

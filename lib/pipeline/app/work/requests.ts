@@ -120,7 +120,6 @@ export abstract class Request implements Recipient {
 
 export class Requests implements Waiter {
   readonly table: SlotTable;
-  readonly poll: boolean;
   /** Changes the number of callers who wait, which keep the process alive. */
   readonly waiting: (change: number) => void;
   /** Those that have been accepted and have not ended. */
@@ -137,7 +136,6 @@ export class Requests implements Waiter {
   constructor(table: SlotTable, waiting: (change: number) => void, options: ResolvedOptions) {
     this.table = table;
     this.#options = options;
-    this.poll = options.workers.poll;
     this.waiting = waiting;
     table.waiters.add(this);
   }
@@ -175,15 +173,21 @@ export class Requests implements Waiter {
 
   /** Gives free slots to those that wait. */
   advance(): void {
-    const { table, poll } = this;
+    const { table } = this;
     while (this.queued > 0 && table.hasRoom) {
       const request = this.#queue.shift() as Request;
       if (!request.isQueued) continue;
       request.isQueued = false;
       this.queued--;
       request.takeSlot();
-      if (poll) table.pollBriefly();
+      this.callerWaits();
     }
+  }
+
+  /** Somebody can do nothing until a result has come. */
+  callerWaits(): void {
+    const { release } = this.#options.workers;
+    if (release !== 'callback') this.table.wakeups.callerWaits(release);
   }
 
   /** Refuses the requests that `reasonFor` gives a reason for. */
