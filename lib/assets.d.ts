@@ -11,3 +11,7 @@ declare module 'worker:*' {
   const source: string;
   export default source;
 }
+declare module 'inline:*' {
+  const module: import('./inlined.ts').Inlined;
+  export default module;
+}

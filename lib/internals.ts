@@ -1,4 +1,4 @@
-// What pinring's own tests reach for. Not part of the API.
+// What pinring's own tests and other entries reach for. Not part of the API.
 
 import { compile, prepare } from './compiler/index.ts';
 import { prepareProgram } from './compiler/request.ts';
@@ -6,6 +6,7 @@ import { addon } from './device/addon/load.ts';
 import { findDevice } from './device/devices.ts';
 import { openRuntime } from './models/runtime.ts';
 import { findCublas, findCudaHeaders, findNvrtc, findNvrtcCopies } from './platform/cuda-libraries.ts';
+import { openFront } from './service/core/front.ts';
 
 /** @internal */
 export const internals = {
@@ -17,6 +18,7 @@ export const internals = {
   findDevice,
   findNvrtc,
   findNvrtcCopies,
+  openFront,
   openRuntime,
   prepare,
   prepareProgram,

@@ -6,6 +6,7 @@ import { PinringError } from '../errors.ts';
 import { children, folders, isFile, real, remember, sitePackages, wheelsIn } from './cuda-libraries.ts';
 import { dynamicNames } from './dynamic-names.ts';
 import { installFolder } from './install-folder.ts';
+import { mainScript } from './main-script.ts';
 import { readText } from './read-text.ts';
 
 /** One copy of ONNX Runtime. */
@@ -40,9 +41,9 @@ function chosen(choice: string): string[] {
 }
 
 function search(addonPath: string): string[] {
-  // A pipeline's worker has no main script, and a linked or bundled addon lies outside the project.
+  // A job may lie in another project than the main script, and a linked or bundled addon outside both.
   const job = String(workerData?.jobUrl).startsWith('file:///') ? fileURLToPath(workerData.jobUrl) : '';
-  const programs = [process.argv[1] ?? '', job, addonPath].filter(isAbsolute);
+  const programs = [mainScript(), job, addonPath].filter(isAbsolute);
   const packages = programs.flatMap(ancestors).map((folder) => join(folder, 'node_modules/onnxruntime-node'));
   return [
     ...packages.map((folder) => join(folder, IN_NPM_PACKAGE)),

@@ -118,9 +118,9 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   exports.Set("path", ownPath());
   define(exports, "attach", attach);
   define(exports, "exiting", exiting);
-  for (auto* defineSome :
-       {defineDevices, defineStreams, defineArrays, definePins, defineKernels, defineMatmul, defineExternal,
-        defineModels, defineDeviceSlots, defineHostCopy, defineFft, defineImages, defineProfiler, defineInspect}) {
+  for (auto* defineSome : {defineDevices, defineStreams, defineArrays, definePins, defineKernels, defineMatmul,
+                           defineExternal, defineModels, defineDeviceSlots, defineHostCopy, defineProcesses, defineFft,
+                           defineImages, defineProfiler, defineInspect}) {
     defineSome(exports);
   }
   return exports;

@@ -200,6 +200,7 @@ void defineMatmul(Napi::Object);
 void defineExternal(Napi::Object);
 void defineDeviceSlots(Napi::Object);
 void defineHostCopy(Napi::Object);
+void defineProcesses(Napi::Object);
 void defineFft(Napi::Object);
 void defineImages(Napi::Object);
 void defineProfiler(Napi::Object);

@@ -1,7 +1,7 @@
 // Builds everything in dist/ but the addon.
 import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { basename, join } from 'node:path';
+import { basename, join, relative } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { build } from 'esbuild';
 import { entries, manifest, root, run, write } from './common.mjs';
@@ -31,7 +31,39 @@ async function workerScript(name) {
   return outputFiles[0].text;
 }
 
+// An inlined module has its own copy of each part of the library that it uses, and of no other part.
+const ownCopy = {
+  name: 'own-copy',
+  setup(plugin) {
+    plugin.onResolve({ filter: /^pinring$/ }, () => ({ path: join(root, 'lib/index.ts'), sideEffects: false }));
+    plugin.onResolve({ filter: /^\.\/.*\.ts$/ }, ({ path, importer, resolveDir }) => {
+      if (importer !== join(root, 'lib/index.ts')) return undefined;
+      // These hold inlined modules themselves, so following them would never end.
+      const holdsInlined = /^\.\/(internals\.ts|service\/)/.test(path);
+      return { path: join(resolveDir, path), sideEffects: false, external: holdsInlined };
+    });
+  },
+};
+
+async function inlinedModule(name) {
+  const { outputFiles } = await build({
+    ...common,
+    entryPoints: [name],
+    format: 'cjs',
+    write: false,
+    minifyWhitespace: true,
+    lineLimit: 200,
+    plugins: [ownCopy, inlineWorkers, lazyBuiltins],
+    define: { 'import.meta.url': 'undefined' },
+    // Code that node:vm compiles cannot call import().
+    supported: { 'dynamic-import': false },
+    banner: { js: "'use strict';" },
+  });
+  return JSON.stringify({ inlined: name, source: outputFiles[0].text });
+}
+
 // `import source from 'worker:NAME'` gives workers/NAME.ts as one script, which runs as CommonJS and as a module alike.
+// `import module from 'inline:./PATH'` gives that file and all its imports as text: see lib/inlined.ts.
 const scripts = {};
 const inlineWorkers = {
   name: 'inline-workers',
@@ -40,6 +72,14 @@ const inlineWorkers = {
     plugin.onLoad({ filter: /./, namespace: 'worker' }, async ({ path }) => {
       scripts[path] ??= workerScript(path);
       return { contents: await scripts[path], loader: 'text' };
+    });
+    plugin.onResolve({ filter: /^inline:/ }, ({ path, resolveDir }) => ({
+      path: relative(root, join(resolveDir, path.slice('inline:'.length))),
+      namespace: 'inline',
+    }));
+    plugin.onLoad({ filter: /./, namespace: 'inline' }, async ({ path }) => {
+      scripts[path] ??= inlinedModule(path);
+      return { contents: `export default ${await scripts[path]};` };
     });
   },
 };

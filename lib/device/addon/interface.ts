@@ -111,6 +111,14 @@ export interface Native extends NativeMedia, NativeModels {
   adopt(stream: number, address: bigint, bytes: number, holder: object, release?: () => void): number;
   copyOnHost(toAndFrom: [Uint8Array, Uint8Array]): Promise<void>;
 
+  /** A file of zeros that takes memory only where it is written. Gives its descriptor. */
+  createMemoryFile(bytes: number): number;
+  mapMemoryFile(descriptor: number, offset: number, bytes: number): ArrayBuffer;
+  /** Frees the memory of that part, which then reads as zeros. */
+  clearMemoryFile(descriptor: number, offset: number, bytes: number): void;
+  closeMemoryFile(descriptor: number): void;
+  endWithParent(): void;
+
   fillSlot(to: Uint8Array, from: Uint8Array): void;
   hold(wholeBuffer: Uint8Array): number;
   lockPages(pin: number, device: number, populate: boolean): void;

@@ -4,6 +4,7 @@ import { checkBoolean, checkChoice, checkInteger, checkOptions, checkSignal, isO
 import { checkDeviceName, type DeviceName } from '../../device/devices.ts';
 import { currentDeviceName } from '../../device/scope.ts';
 import { messageOf } from '../../errors.ts';
+import { type Inlined, isInlined } from '../../inlined.ts';
 import type { Settings } from '../pipeline-types.ts';
 import type { Plan } from '../shared/field-layout.ts';
 import type { JobModule, WorkerSettings } from '../shared/messages.ts';
@@ -20,8 +21,8 @@ const RING_BYTES = 32 << 20;
 const MOST_DEFAULT_SLOTS = 256;
 
 export interface ResolvedOptions {
-  /** A URL, or a module to run on this thread. */
-  readonly job: string | JobModule;
+  /** A URL, one of pinring's own jobs, or a module to run on this thread. */
+  readonly job: string | Inlined | JobModule;
   readonly params: unknown;
   readonly producers: number | undefined;
   readonly finishers: number;
@@ -42,7 +43,8 @@ const KEYS = [
   ...['trace', 'signal'],
 ];
 
-function checkJob(job: unknown): string | JobModule {
+function checkJob(job: unknown): ResolvedOptions['job'] {
+  if (isInlined(job)) return job;
   if (isObject(job) && !(job instanceof URL) && 'consumer' in job) return job;
   if (!(job instanceof URL) && (typeof job !== 'string' || job === '')) {
     throw new TypeError(`A job is named by a URL, such as new URL('./job.js', import.meta.url), not ${show(job)}.`);
@@ -118,7 +120,7 @@ export function checkSettings(job: unknown, given: (Settings & { params?: unknow
 export function chooseProducers({ producers, job }: ResolvedOptions, hasProducer: boolean): number {
   if (producers && !hasProducer) throw new TypeError(`producers is ${producers}, but the job exports no producer.`);
   if (producers !== undefined || !hasProducer) return producers ?? 0;
-  return typeof job === 'string' ? Math.max(1, Math.min(8, availableParallelism() - 2)) : 1;
+  return typeof job === 'string' || isInlined(job) ? Math.max(1, Math.min(8, availableParallelism() - 2)) : 1;
 }
 
 /** One slot for each producer, finisher and leg, and one for the reader, unless that takes over half of `roomBytes`. */

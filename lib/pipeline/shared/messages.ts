@@ -1,6 +1,8 @@
 // What the application and a worker say to each other. Slots' data never goes this way.
+
 import type { MessagePort } from 'node:worker_threads';
 import type { DeviceName } from '../../device/devices.ts';
+import type { Inlined } from '../../inlined.ts';
 import type { WireError } from './errors.ts';
 import type { Plan } from './field-layout.ts';
 import type { Serialized } from './serialize.ts';
@@ -30,6 +32,9 @@ export interface WorkerInit {
 }
 
 export interface WorkerData extends WorkerInit {
+  /** A URL, or one of pinring's own jobs. */
+  readonly job: string | Inlined;
+  readonly mainScript: string;
   readonly parentId: number;
   /** Where the answers to 'getValue' and 'putValue' come. */
   readonly valuePort: MessagePort;

@@ -3,13 +3,15 @@ import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from '
 import { setClock } from '../../clock.ts';
 import { addon, setParent } from '../../device/addon/load.ts';
 import { setThreadDevice } from '../../device/scope.ts';
+import { evaluate, type Inlined } from '../../inlined.ts';
 import type { FromWorker, HostPort, JobModule, LoopType, ToWorker, WorkerData } from '../shared/messages.ts';
 import type { Serialized } from '../shared/serialize.ts';
 import { Session } from './session.ts';
 import { setUpStdio } from './stdio.ts';
 
-async function importJob(url: string): Promise<JobModule> {
-  const job = await import(url);
+async function importJob(named: string | Inlined): Promise<JobModule> {
+  if (typeof named !== 'string') return evaluate(named);
+  const job = await import(named);
   // Node cannot see the names that a module exports once a bundler has made it into CommonJS.
   return !('consumer' in job) && job.default?.__esModule ? job.default : job;
 }
@@ -53,5 +55,5 @@ export function serve(Type: LoopType): void {
   });
   process.on('uncaughtException', session.fail);
   process.on('unhandledRejection', session.fail);
-  session.run(() => importJob(init.jobUrl), Type);
+  session.run(() => importJob(init.job), Type);
 }

@@ -2,6 +2,8 @@
 import { MessageChannel, threadId } from 'node:worker_threads';
 import { type Deferred, deferred } from '../../../clock.ts';
 import { runTask } from '../../../device/scope.ts';
+import { type Inlined, isInlined } from '../../../inlined.ts';
+import { mainScript } from '../../../platform/main-script.ts';
 import { unpackError } from '../../shared/errors.ts';
 import type { FromWorker, JobModule, ToWorker, WorkerData, WorkerInit } from '../../shared/messages.ts';
 import type { ValueStore } from '../../shared/slot-values.ts';
@@ -22,11 +24,11 @@ interface Thread {
   terminate(): void;
 }
 
-function startWorker(init: WorkerInit, events: HandleEvents): Thread {
+function startWorker(job: string | Inlined, init: WorkerInit, events: HandleEvents): Thread {
   const { port1: answers, port2: valuePort } = new MessageChannel();
   const worker = startThread(ROLES[init.role].source, {
     name: `pinring ${init.role} ${init.index}`,
-    workerData: { ...init, valuePort, parentId: threadId } satisfies WorkerData,
+    workerData: { ...init, job, valuePort, parentId: threadId, mainScript: mainScript() } satisfies WorkerData,
     transferList: [valuePort],
   });
   let cause: unknown;
@@ -95,7 +97,7 @@ export class WorkerHandle {
   #lastCall = 0;
   readonly #idle = { asked: '', answered: '' };
 
-  constructor(job: string | JobModule, init: WorkerInit, events: HandleEvents) {
+  constructor(job: string | Inlined | JobModule, init: WorkerInit, events: HandleEvents) {
     this.init = init;
     this.name = `${init.role} ${init.index}`;
     this.status = new WorkerStatus(init.status);
@@ -113,7 +115,7 @@ export class WorkerHandle {
         this.exited.resolve();
       },
     };
-    this.#thread = typeof job === 'string' ? startWorker(init, own) : startHere(job, init, own);
+    this.#thread = typeof job === 'string' || isInlined(job) ? startWorker(job, init, own) : startHere(job, init, own);
   }
 
   /** Whether it takes work, or soon will. */

@@ -2,6 +2,7 @@
 import { type Deferred, deferred, now, within } from '../../../clock.ts';
 import { addon } from '../../../device/addon/load.ts';
 import { hasCode, messageOf, PinringError } from '../../../errors.ts';
+import { isInlined } from '../../../inlined.ts';
 import { MAX_OWNER } from '../../../ring/ring.ts';
 import { unpackError } from '../../shared/errors.ts';
 import type { Finished, FromWorker, Role, Span, Stage, ToWorker } from '../../shared/messages.ts';
@@ -189,7 +190,7 @@ export class WorkerPool {
     while (this.living.has(this.#lastOwner));
 
     const owner = this.#lastOwner;
-    const jobUrl = typeof job === 'string' ? job : 'module';
+    const jobUrl = typeof job === 'string' ? job : isInlined(job) ? job.inlined : 'module';
     const device = devices[role === 'consumer' ? index : 0];
     const status = WorkerStatus.allocate();
     const init = { role, jobUrl, addonPath: addon().path, params, index, count, owner, device, describesJob, status };
