@@ -16,33 +16,27 @@ const BODIES = [
 export async function graphs(report: Report): Promise<void> {
   await report.peer('graphs', { bytes: [bytes] });
   const expert = (row: string): number => report.find(report.section, `C++, ${row}`);
-  // Each pair runs back to back, so that a drift in the machine's speed falls on both.
-  const pairs = BODIES.flatMap((item) => [
-    item,
-    { ...item, settings: { graphs: false }, label: `${item.label}, no graphs` },
-  ]);
-  const times = await measure(report, pairs);
-  const [ours, direct] = [0, 1].map((side) => times.filter((_, i) => i % 2 === side));
-  const [one, oneApart, eight, eightApart] = ours;
-  report.ratio(
-    '1 kernel, in order, over the C++ in-order graph',
-    one,
-    expert('1 kernel, graph in order'),
-    'at most',
-    2,
-  );
-  report.ratio('1 kernel, apart, over the same', oneApart, expert('1 kernel, graph in order'), 'at most', 2);
-  report.ratio(
-    '8 kernels, in order, over the C++ in-order graph',
-    eight,
-    expert('8 kernels, graph in order'),
-    'at most',
-    1.25,
-  );
-  report.ratio('8 kernels, the rate apart over the rate in order', eight, eightApart, 'at least', 2);
+  // The ways of one body run back to back, so that a drift in the machine's speed falls on all of them.
+  const items = BODIES.flatMap(({ label, work }): Item[] => {
+    const looped = { ...work, body: { ...work.body, loop: true } };
+    return [
+      { label, work },
+      { label: `${label}, loop`, work: looped },
+      { label: `${label}, loop, no graphs`, work: looped, settings: { graphs: false } },
+    ];
+  });
+  const times = await measure(report, items);
+  const [repeated, looped, direct] = [0, 1, 2].map((way) => times.filter((_, i) => i % 3 === way));
+  const [one, oneApart, eight, eightApart] = repeated;
+  const [oneInOrder, eightInOrder] = [expert('1 kernel, graph in order'), expert('8 kernels, graph in order')];
+  const overlapping = expert('8 kernels, graphs overlapping');
+  report.ratio('1 kernel, in order, over the C++ in-order graph', one, oneInOrder, 'at most', 1.15);
+  report.ratio('1 kernel, apart, over the same', oneApart, oneInOrder, 'at most', 1.15);
+  report.ratio('8 kernels, in order, over the C++ in-order graph', eight, eightInOrder, 'at most', 1.25);
+  report.ratio('8 kernels, apart, over overlapping C++', eightApart, overlapping, 'at most', 1.5);
   report.compare('1 kernel, apart, over overlapping C++', oneApart, expert('1 kernel, graphs overlapping'));
-  report.compare('8 kernels, apart, over overlapping C++', eightApart, expert('8 kernels, graphs overlapping'));
   for (const [i, { label }] of BODIES.entries()) {
-    report.ratio(`${label}, over the same with no graphs`, ours[i], direct[i], 'at most', 1.1);
+    report.compare(`${label}, repeat() over the loop`, repeated[i], looped[i]);
+    report.ratio(`${label}, the loop over the same with no graphs`, looped[i], direct[i], 'at most', 1.1);
   }
 }

@@ -13,6 +13,11 @@ export class Queue<T> {
     return this.#items[this.#head];
   }
 
+  /** The item that has `index` others before it. There must be one. */
+  at(index: number): T {
+    return this.#items[(this.#head + index) & (this.#items.length - 1)] as T;
+  }
+
   shift(): T | undefined {
     if (this.length === 0) return undefined;
     const item = this.#items[this.#head];
@@ -42,6 +47,6 @@ export class Queue<T> {
   }
 
   *[Symbol.iterator](): Iterator<T> {
-    for (let i = 0; i < this.length; i++) yield this.#items[(this.#head + i) & (this.#items.length - 1)] as T;
+    for (let i = 0; i < this.length; i++) yield this.at(i);
   }
 }

@@ -1,5 +1,5 @@
 // The work that every peer does too: a chunk of words, stamped with its task, copied in and added to one total.
-import { array, type Chunks, kernel, type Slots } from 'pinring';
+import { array, type Chunk, type Chunks, kernel, type Slots } from 'pinring';
 
 /** What the consumer does with a small chunk. Each kernel adds the chunk to a result of the chunk's own. */
 export interface Body {
@@ -8,6 +8,8 @@ export interface Body {
   apart?: boolean;
   /** What differs from one chunk to the next: a scalar argument, or the published length. */
   changing?: 'scalar' | 'length';
+  /** Use a loop, and not `chunks.repeat()`. */
+  loop?: boolean;
 }
 
 export interface Work {
@@ -73,17 +75,20 @@ function openTotal() {
 async function runBody(
   chunks: Chunks<typeof layout>,
   words: number,
-  { kernels, apart, changing }: Body,
+  { kernels, apart, changing, loop }: Body,
 ): Promise<void> {
   const sum = await kernel(SUM, apart ? 'sumApart' : 'sumInOrder');
   const [shape, sums] = [sumShape(words), openTotal()];
-  for await (const { index, input, output } of chunks) {
-    const addend = changing === 'scalar' ? index : 0;
+  const body = (chunk: Chunk<typeof layout>): void => {
+    const { input, output } = chunk;
+    const addend = changing === 'scalar' ? chunk.index : 0;
     for (let k = 0; k < kernels; k++) {
       if (apart) sum(shape, input.words, input.words.length, addend, output.sum);
       else sum(shape, input.words, input.words.length, addend, output.sum, sums);
     }
-  }
+  };
+  if (loop) for await (const chunk of chunks) body(chunk);
+  else await chunks.repeat(body);
 }
 
 export async function consumer(chunks: Chunks<typeof layout>, work: Work): Promise<void> {

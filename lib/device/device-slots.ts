@@ -109,6 +109,27 @@ export class DeviceSlots {
     this.#native.setRecording(this.#handles.deviceSlots, on);
   }
 
+  /** Records the launches and fills that this thread queues for the slot's chunk, until endBody(). */
+  beginBody(slot: number): void {
+    this.#native.beginBody(this.#handles.deviceSlots, slot);
+  }
+
+  /** Whether it did nothing else with a device, and queued the same as in the recording before, if there is one. */
+  endBody(): boolean {
+    return this.#native.endBody();
+  }
+
+  /** Queues the last recording for each of these slots. */
+  repeatBody(slots: readonly number[]): void {
+    scratch.set(slots);
+    this.#native.repeatBody(this.#handles.deviceSlots, slots.length);
+  }
+
+  /** Lets go of the recordings, and of the arrays and kernels that they use. */
+  forgetBody(): void {
+    this.#native.forgetBody();
+  }
+
   copyLate(): void {
     this.#native.copyLate(this.#handles.deviceSlots, this.copiesLate.flush(0));
   }

@@ -142,7 +142,13 @@ export interface Chunk<L extends LayoutSource = Layout, Meta = unknown> {
 }
 
 /** A consumer's chunks. The loop over them ends when the pipeline closes, and must not be left before. */
-export interface Chunks<L extends LayoutSource = Layout, Meta = unknown> extends AsyncIterable<Chunk<L, Meta>> {}
+export interface Chunks<L extends LayoutSource = Layout, Meta = unknown> extends AsyncIterable<Chunk<L, Meta>> {
+  /**
+   * Takes the place of the loop, for a body that only queues the same work for every chunk. pinring then queues that work
+   * itself for most small chunks, without calling the body. So the body must not count its calls.
+   */
+  repeat(body: (chunk: Chunk<L, Meta>) => unknown): Promise<void>;
+}
 
 /** What a finisher gets. Its arrays are views of the slot, and are not yours once the finisher has ended. */
 export interface FinisherResult<L extends LayoutSource = Layout, Task = number, Meta = unknown> {

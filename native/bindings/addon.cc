@@ -58,6 +58,7 @@ std::optional<Place> placeOf(EnvState& thread, Napi::Value value, std::size_t of
 void define(Napi::Object exports, const char* name, Binding binding) {
   auto call = [binding](Info info) -> Napi::Value {
     EnvState& thread = EnvState::of(info.Env());
+    thread.calls++;
     try {
       return binding(thread, info);
     } catch (const Napi::Error&) {

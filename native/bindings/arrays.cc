@@ -186,7 +186,10 @@ Napi::Value fillArray(EnvState& thread, Info info) {
   std::memcpy(&pattern, element.data, std::min(element.size, sizeof pattern));
   std::size_t count = sizeOf(info[3]);
   Place to = placeOf(thread, info[1], sizeOf(info[2]), count * element.size).value();
-  fill(streamOf(thread, sizeOf(info[0])), to, pattern, static_cast<unsigned>(element.size), count);
+  Stream& stream = streamOf(thread, sizeOf(info[0]));
+  auto elementBytes = static_cast<unsigned>(element.size);
+  if (thread.body) thread.body->addFill(stream, to, pattern, elementBytes, count);
+  fill(stream, to, pattern, elementBytes, count);
   return {};
 }
 

@@ -43,7 +43,8 @@ Napi::Value createDeviceSlots(EnvState& thread, Info info) {
     });
   };
   try {
-    DeviceSlots::Options options{given.Get("callbacks").ToBoolean(), given.Get("copyStreams").ToBoolean(), given.Get("graphs").ToBoolean()};
+    DeviceSlots::Options options{given.Get("callbacks").ToBoolean(), given.Get("copyStreams").ToBoolean(),
+                                 given.Get("graphs").ToBoolean()};
     auto slots = std::make_unique<DeviceSlots>(streamOf(thread, sizeOf(info[0])), directionOf(given.Get("input")),
                                                directionOf(given.Get("output")), options, wake);
     auto ids = Napi::Object::New(thread.env);
@@ -85,7 +86,8 @@ Napi::Value judgeChunk(EnvState& thread, Info info) {
 Napi::Value copyIn(EnvState& thread, Info info) {
   std::size_t copies = sizeOf(info[1]), zeros = sizeOf(info[2]);
   slotsOf(thread, info)
-      .copyIn(rangesOf(thread, 0, copies), rangesOf(thread, copies, zeros), static_cast<unsigned>(sizeOf(info[3])), sizeOf(info[4]));
+      .copyIn(rangesOf(thread, 0, copies), rangesOf(thread, copies, zeros), static_cast<unsigned>(sizeOf(info[3])),
+              sizeOf(info[4]));
   return {};
 }
 
@@ -99,6 +101,45 @@ Napi::Value setRecording(EnvState& thread, Info info) {
   } else {
     slotsOf(thread, info).stopRecording();
   }
+  return {};
+}
+
+std::size_t checkSlot(const DeviceSlots& slots, std::size_t slot) {
+  if (slot >= slots.slotCount()) throw Error(code::kRange, "No such slot.");
+  return slot;
+}
+
+Napi::Value beginBody(EnvState& thread, Info info) {
+  DeviceSlots& slots = slotsOf(thread, info);
+  std::size_t slot = checkSlot(slots, sizeOf(info[1]));
+  thread.body.emplace(slots.compute(), slots.buffers(), slot);
+  if (thread.lastBody) thread.lastBody->moveTo(slot);
+  thread.calls = 0;
+  return {};
+}
+
+Napi::Value endBody(EnvState& thread, Info) {
+  auto body = std::exchange(thread.body, std::nullopt);
+  // This call has been counted too.
+  bool isRepeatable = body && thread.calls == body->size() + 1 && (!thread.lastBody || thread.lastBody == body);
+  thread.lastBody = std::move(body);
+  return Napi::Boolean::New(thread.env, isRepeatable);
+}
+
+// Takes how many slots' numbers lie at the start of the scratch.
+Napi::Value repeatBody(EnvState& thread, Info info) {
+  DeviceSlots& slots = slotsOf(thread, info);
+  RecordedBody& body = thread.lastBody.value();
+  for (std::size_t i = 0, count = std::min(sizeOf(info[1]), thread.scratchLength); i < count; i++) {
+    body.moveTo(checkSlot(slots, sizeOf(thread.scratch[i])));
+    body.enqueue(slots.compute());
+  }
+  return {};
+}
+
+Napi::Value forgetBody(EnvState& thread, Info) {
+  thread.body.reset();
+  thread.lastBody.reset();
   return {};
 }
 
@@ -137,6 +178,10 @@ void defineDeviceSlots(Napi::Object exports) {
   define(exports, "copyIn", copyIn);
   define(exports, "copyOut", copyOut);
   define(exports, "setRecording", setRecording);
+  define(exports, "beginBody", beginBody);
+  define(exports, "endBody", endBody);
+  define(exports, "repeatBody", repeatBody);
+  define(exports, "forgetBody", forgetBody);
   define(exports, "copyLate", copyLate);
   define(exports, "keepVerdicts", keepVerdicts);
   define(exports, "judgeChunk", judgeChunk);

@@ -24,6 +24,8 @@ void EnvState::end() {
   }
   // Nobody is left to want these results, and a run might never end. Other runs may write to shared arrays.
   runs.cancel([this](const QueuedRuns::Entry& run) { return hasHadConsumer || run.isAwaited; });
+  body.reset();
+  lastBody.reset();
   deviceSlots.items.clear();
   arrays.items.clear();
   dropUnopenedShares(owner.get());

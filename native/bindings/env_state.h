@@ -8,6 +8,7 @@
 #include "bindings/mailbox.h"
 #include "bindings/queued_runs.h"
 #include "core/device_slots.h"
+#include "core/graphs/recorded_body.h"
 #include "core/host_memory.h"
 #include "core/kernel.h"
 #include "core/transfer.h"
@@ -114,6 +115,11 @@ class EnvState {
   double* scratch = nullptr;
   std::size_t scratchLength = 0;
   std::vector<Use> launchUses;  // empty between launches, and kept for its memory
+
+  // The body of chunks.repeat(), while it runs and as it last ran. It can be repeated only if each of its calls into
+  // the addon has been recorded.
+  std::optional<RecordedBody> body, lastBody;
+  std::size_t calls = 0;
 
   // What this thread's arrays hold, what the collector has been told, and what has been added since the last sweep.
   struct {

@@ -129,6 +129,7 @@ Napi::Value launch(EnvState& thread, Info info) {
     throw Error(code::kRange, "Bad launch.");
   }
 
+  std::vector<std::size_t> places;
   auto clear = [](std::vector<Use>* list) { list->clear(); };
   std::unique_ptr<std::vector<Use>, decltype(clear)> uses(&thread.launchUses, clear);
   for (const double* pointer = numbers + abi::LAUNCH_POINTERS; pointers--; pointer += abi::POINTER_FIELDS) {
@@ -138,11 +139,14 @@ Napi::Value launch(EnvState& thread, Info info) {
     if (place.offset > place.memory->bytes || at + sizeof(Address) > bytes) throw Error(code::kRange, "Bad launch.");
     Address address = place.memory->addressOn(stream.device) + place.offset;
     std::memcpy(arguments + at, &address, sizeof address);
+    if (thread.body) places.push_back(at);
     uses->push_back({std::move(place.memory), accessOf(pointer[abi::POINTER_ACCESS]), place.offset,
                      sizeOf(pointer[abi::POINTER_BYTES])});
   }
   for (const Use& symbol : kernel.symbols) uses->push_back(symbol);
-  stream.enqueue({KernelLaunch{&kernel, shape, arguments, bytes, numbers[abi::LAUNCH_MAY_HOLD_ADDRESS] != 0}, *uses});
+  KernelLaunch work{&kernel, shape, arguments, bytes, numbers[abi::LAUNCH_MAY_HOLD_ADDRESS] != 0};
+  if (thread.body) thread.body->addLaunch(stream, work, *uses, places);
+  stream.enqueue({work, *uses});
   return {};
 }
 

@@ -6,6 +6,8 @@
 
 namespace pinring {
 
+constexpr std::size_t kSmallSlotBytes = 16 << 10;
+
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
 // Holds all that a release touches. A queued release may come after the DeviceSlots is gone, so this lives on until the
@@ -36,8 +38,7 @@ DeviceSlots::DeviceSlots(Stream& compute, Direction input, Direction output, Opt
       output_(prepare(output)),
       signals_(std::make_shared<std::array<Signal, 2>>()),
       slotWrites_{{input_.device, Access::kWrite}, {output_.device, Access::kWrite}},
-      recorder_(compute.device,
-                {{{input_.device.get(), input_.slotBytes}, {output_.device.get(), output_.slotBytes}}}) {
+      recorder_(compute.device, buffers()) {
   Device& device = compute.device;
   kept_.resize(input.slots.size());
   for (Signal& signal : *signals_) {
@@ -136,9 +137,11 @@ void DeviceSlots::copyIn(const Ranges& copies, const Ranges& zeros, unsigned bur
   {
     // The job may use a chunk's arrays on another stream. Noting this write makes that stream wait for the input.
     Ordered ordered(compute_, slotWrites_);
+    // Small chunks are limited by their kernels and large ones by the bus, so the zeroing goes on the other stream.
+    Stream& zeroing = input_.slotBytes + output_.slotBytes <= kSmallSlotBytes && !timed_ ? in : compute_;
     for (const Range& range : zeros) {
       check(output_, range);
-      enqueueZero(compute_, output_.device->address + range.slot * output_.slotBytes + range.offset, range.bytes);
+      enqueueZero(zeroing, output_.device->address + range.slot * output_.slotBytes + range.offset, range.bytes);
     }
     if (&in != &compute_) compute_.wait(timed_ ? timings_.back().points[1] : in.addPoint());
   }

@@ -44,9 +44,15 @@ class DeviceSlots {
   std::shared_ptr<DeviceMemory> input() const { return input_.device; }
   std::shared_ptr<DeviceMemory> output() const { return output_.device; }
 
+  // The buffers in which a chunk's arrays lie.
+  std::array<Recorder::Slots, 2> buffers() const {
+    return {{{input_.device.get(), input_.slotBytes}, {output_.device.get(), output_.slotBytes}}};
+  }
+  std::size_t slotCount() const { return input_.host.size(); }
+
   // Queues the copies in and the zeroing of outputs. `burst` holds the abi::BURST_* bits. After this call, the job's
-  // commands may be gathered for a graph. A polled burst may follow one that is not only after that one's release, since
-  // the written count could otherwise overtake the host function.
+  // commands may be gathered for a graph. A polled burst may follow one that is not only after that one's release,
+  // since the written count could otherwise overtake the host function.
   void copyIn(const Ranges& copies, const Ranges& zeros, unsigned burst, std::size_t firstSlot);
   // Both of these send the gathered commands to the device, and stop gathering. copyOut() also queues the copies out
   // and the release. It returns the share of the commands since its last call that ran in graphs.

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { array, devices, kernel, pinned, Stream, synchronize, task, withPriority } from 'pinring';
 import { expect, test } from 'vitest';
-import { checkBody, STYLES } from './bodies.ts';
+import { checkBody, checkRepeat, STYLES, UNREPEATABLE } from './bodies.ts';
 import { check, inTime, outcomeOf } from './support.ts';
 
 const LENGTH = 8;
@@ -149,4 +149,20 @@ test.each(STYLES)("a consumer's %s body agrees with the model, with graphs and w
       expect((await inTime(checkBody(seed, style, { graphs: false }))).replayed).toBe(0);
     },
   ),
+);
+
+test.each(['apart', 'shared', 'hidden'])(
+  'repeat() of a %s body agrees with the model, and spares most calls',
+  (style) =>
+    check(2, fc.noShrink(fc.nat()), fc.boolean(), async (seed, graphs) => {
+      const { calls, sent } = await inTime(checkRepeat(seed, style, { graphs }));
+      expect(calls).toBeLessThan(0.8 * sent);
+    }),
+);
+
+test.each(UNREPEATABLE)('repeat() of a body with the step %s agrees with the model, and calls it every time', (kind) =>
+  check(1, fc.noShrink(fc.nat()), async (seed) => {
+    const { calls, sent } = await inTime(checkRepeat(seed, 'shared', {}, kind));
+    expect(calls).toBe(sent);
+  }),
 );

@@ -169,6 +169,10 @@ export interface Native extends NativeMedia, NativeModels {
   copyIn(deviceSlots: number, copies: number, zeros: number, burst: number, firstSlot: number): void;
   copyOut(deviceSlots: number, copies: number): number;
   setRecording(deviceSlots: number, on: boolean): void;
+  beginBody(deviceSlots: number, slot: number): void;
+  endBody(): boolean;
+  repeatBody(deviceSlots: number, slots: number): void;
+  forgetBody(): void;
   copyLate(deviceSlots: number, copies: number): void;
   keepVerdicts(deviceSlots: number, slot: number, runsBefore: number): void;
   judgeChunk(deviceSlots: number, slot: number): [offset: number, bytes: number, rows: number][];

@@ -49,12 +49,12 @@ export class DeviceChunk {
   readonly #slot: number;
   readonly #storage: Storage = { alive: true, ofChunk: true };
   #counts: Map<Field, Count> | undefined;
+  #hasShownItems = false;
 
   constructor(queue: DeviceQueue, slot: number) {
     const { headers, input, output } = queue.views;
     this.#queue = queue;
     this.#slot = slot;
-    for (const field of output.fields) headers.setLength(slot, field.id, field.length);
     this.index = headers.number(slot, SlotNumber.index);
     this.meta = readValue(headers, slot, queue.host);
     this.input = this.#arrays(input);
@@ -72,6 +72,15 @@ export class DeviceChunk {
       storeError(headers, this.#slot, error);
       headers.setWord(this.#slot, SlotWord.outcome, Outcome.failed);
     };
+  }
+
+  static slotOf(chunk: DeviceChunk): number {
+    return chunk.#slot;
+  }
+
+  /** Whether the job has looked at a ragged field on the host. */
+  static hasShownItems(chunk: DeviceChunk): boolean {
+    return chunk.#hasShownItems;
   }
 
   /** Ends the iteration. */
@@ -117,6 +126,7 @@ export class DeviceChunk {
   }
 
   #hostItems(field: Field): HostItems {
+    this.#hasShownItems = true;
     return this.#check().views.input.items(this.#slot, field);
   }
 

@@ -125,7 +125,27 @@ export class DeviceQueue {
     if (!this.#recording) this.deviceSlots.setRecording(true);
     this.#recording = true;
     this.#runsBefore = modelRuns.count;
-    return this.waiting.shift() as number;
+    const slot = this.waiting.shift() as number;
+    for (const field of this.views.output.fields) this.views.headers.setLength(slot, field.id, field.length);
+    return slot;
+  }
+
+  /** How many of the next chunks in a row have the same lengths as this one. */
+  countAlike(slot: number): number {
+    const { input } = this.views;
+    for (let count = 0; count < this.waiting.length; count++) {
+      const other = this.waiting.at(count);
+      for (const field of input.parts) if (input.length(other, field) !== input.length(slot, field)) return count;
+    }
+    return this.waiting.length;
+  }
+
+  /** Queues the recorded body for the next `count` chunks, which the job then never sees. */
+  repeatBody(count: number): void {
+    const slots: number[] = [];
+    while (slots.length < count) slots.push(this.next() - this.first);
+    this.deviceSlots.repeatBody(slots);
+    for (const slot of slots) this.enqueued(this.first + slot);
   }
 
   /** The job has queued all its work for this chunk. */

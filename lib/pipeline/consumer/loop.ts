@@ -1,4 +1,5 @@
 // A consumer's chunks: when to hand the job the next one, and how to wait for it. For that consumer's thread.
+import { checkFunction } from '../../check.ts';
 import { MAY_SPIN, now, turn } from '../../clock.ts';
 import { addon } from '../../device/addon/load.ts';
 import { joinProfiler } from '../../device/profiler.ts';
@@ -10,6 +11,7 @@ import { isKeptAwake } from '../../ring/staying-awake.ts';
 import type { Loop, LoopContext } from '../shared/messages.ts';
 import { DeviceChunk } from './chunk.ts';
 import { DeviceQueue } from './device-queue.ts';
+import { type Body, isThenable, Repeater } from './repeater.ts';
 
 /** How long the loop may run before it lets timers and messages run. */
 const TURN_MS = 2;
@@ -56,6 +58,14 @@ export class ConsumerLoop implements Loop {
       next: () => this.#next(),
       return: async () => this.#leave(),
     }),
+    repeat: async (body: Body): Promise<void> => {
+      checkFunction("repeat()'s body", body);
+      const repeater = new Repeater(this.#queue, { end: () => this.#end(), give: () => this.#give().value }, body);
+      for await (const chunk of this.#forJob) {
+        const result = repeater.run(chunk);
+        if (isThenable(result)) await result;
+      }
+    },
   };
 
   async finish(value: unknown): Promise<unknown> {
@@ -100,11 +110,8 @@ export class ConsumerLoop implements Loop {
     const queue = this.#queue;
     try {
       if (this.#left) throw leftEarly();
-      if (this.#current) {
-        DeviceChunk.end(this.#current);
-        this.#current = undefined;
-        if (this.#profiled) addon().popRange();
-      } else if (!this.#asked) {
+      this.#end();
+      if (!this.#asked) {
         this.#asked = true;
         this.#context.host.post({ type: 'ready' });
       }
@@ -126,7 +133,14 @@ export class ConsumerLoop implements Loop {
     return error;
   }
 
-  #give(): IteratorResult<DeviceChunk> {
+  #end(): void {
+    if (!this.#current) return;
+    DeviceChunk.end(this.#current);
+    this.#current = undefined;
+    if (this.#profiled) addon().popRange();
+  }
+
+  #give(): IteratorYieldResult<DeviceChunk> {
     if (!this.#flushDue) setImmediate(this.#flush);
     this.#flushDue = true;
     this.#current = new DeviceChunk(this.#queue, this.#queue.next());
