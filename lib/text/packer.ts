@@ -1,0 +1,133 @@
+// Tokenises as many items as one run holds, and lays them out as the graph takes them. For a producer's thread.
+import { type Item, MAX_TEXTS, type Packed, type Plan, type Shape, TOO_LONG } from './plan.ts';
+import { packedShape, paddedShape } from './shapes.ts';
+import type { Tokenizer } from './tokens/tokenizer.ts';
+
+/** `wide` is for a model's own ONNX file, and `ids`, `places` and `offsets` are for a BERT. */
+export interface Fields {
+  ids: Int32Array;
+  /** Three arrays, one after another: the ids, the mask and the types. */
+  wide: BigInt64Array;
+  /** A token's row in the table of types and positions. */
+  places: Int32Array;
+  /** The number of its text. */
+  owners: Int32Array;
+  /** Its weight in that text's vector. */
+  shares: Float32Array;
+  /** Where each text begins, and where the last ends. */
+  offsets: Int32Array;
+}
+
+export class Packer {
+  readonly #plan: Plan;
+  readonly #tokenizer: Tokenizer;
+  readonly #ids: Int32Array;
+  readonly #types: Uint8Array;
+
+  constructor(plan: Plan, tokenizer: Tokenizer) {
+    this.#plan = plan;
+    this.#tokenizer = tokenizer;
+    this.#ids = new Int32Array(plan.runTokens + plan.maxTokens);
+    this.#types = new Uint8Array(this.#ids.length);
+  }
+
+  /** It takes at least the first item. */
+  pack(items: readonly Item[], into: Fields): Packed {
+    const plan = this.#plan;
+    const shapeFor = plan.bert ? packedShape : paddedShape;
+    const lengths: number[] = [];
+    const skips: number[] = [];
+    let used: Shape = { tokens: 0, texts: 0, longest: 0 };
+    let shape = used;
+    for (const item of items) {
+      const skip = this.#promptLength(item, used.tokens);
+      const length = this.#encode(item, used.tokens);
+      const tokens = used.tokens + Math.max(0, length);
+      const grown = { tokens, texts: used.texts + 1, longest: Math.max(used.longest, length) };
+      const rounded = shapeFor(plan, grown);
+      if (rounded.tokens > plan.runTokens || rounded.texts > MAX_TEXTS) break;
+      [used, shape] = [grown, rounded];
+      lengths.push(length);
+      skips.push(skip);
+    }
+
+    into.shares.fill(0, 0, shape.tokens);
+    into.ids.fill(0, 0, shape.tokens);
+    // Writing only the low half of each int64 avoids making BigInts.
+    const words = new Int32Array(into.wide.buffer, into.wide.byteOffset, plan.bert ? 0 : 6 * shape.tokens).fill(0);
+    for (let text = 0, from = 0, at = 0; text < shape.texts; text++) {
+      const length = Math.max(0, lengths[text] ?? 0);
+      const isFiller = text >= lengths.length;
+      const room = !plan.bert ? shape.longest : isFiller ? Math.min(shape.longest, shape.tokens - at) : length;
+      into.offsets[text] = at;
+      into.owners.fill(text, at, at + room);
+      if (isFiller) into.places.fill(0, at, at + room);
+      if (plan.bert) this.#placePacked(into, from, at, length);
+      else this.#placePadded(words, from, at, length, shape.tokens);
+      if (!isFiller && skips[text] < length) this.#share(into.shares, at, skips[text], length);
+      from += length;
+      at += room;
+    }
+    into.offsets[shape.texts] = shape.tokens;
+    return { ...shape, lengths };
+  }
+
+  #encode(item: Item, at: number): number {
+    if (Array.isArray(item)) {
+      this.#ids.set(item, at);
+      this.#types.fill(0, at, at + item.length);
+      return item.length;
+    }
+    const tokenizer = this.#tokenizer;
+    const length =
+      typeof item === 'string'
+        ? tokenizer.encode(item, undefined, this.#ids, this.#types, at)
+        : tokenizer.encode(item.prompt + item.text, item.pair, this.#ids, this.#types, at);
+    return tokenizer.wasCut && !this.#plan.truncate ? TOO_LONG : length;
+  }
+
+  /** How many first tokens the pooling leaves out: those of the prompt alone, without its closing token. */
+  #promptLength(item: Item, at: number): number {
+    if (this.#plan.poolsPrompt || typeof item === 'string' || Array.isArray(item) || !item.prompt) return 0;
+    return this.#tokenizer.encode(item.prompt, undefined, this.#ids, this.#types, at) - 1;
+  }
+
+  // A GPU would look up zeros for an id past the table, and say nothing.
+  #idAt(at: number): number {
+    const id = this.#ids[at];
+    if (id < this.#plan.vocabulary) return id;
+    throw new RangeError("The tokenizer gave an id past the model's vocabulary. Their files do not belong together.");
+  }
+
+  #placePacked({ ids, places }: Fields, from: number, at: number, length: number): void {
+    const { paddingId = -1, positions = 0, tokenTypes = 0 } = this.#plan.bert ?? {};
+    const typeStep = tokenTypes > 1 ? positions : 0;
+    for (let i = 0, position = paddingId; i < length; i++) {
+      const id = this.#idAt(from + i);
+      ids[at + i] = id;
+      places[at + i] = (id === paddingId ? paddingId : ++position) + typeStep * this.#types[from + i];
+    }
+  }
+
+  #placePadded(words: Int32Array, from: number, at: number, length: number, tokens: number): void {
+    // Attention over a row that is all masked could give NaN.
+    words[2 * (tokens + at)] = 1;
+    for (let i = 0; i < length; i++) {
+      words[2 * (at + i)] = this.#idAt(from + i);
+      words[2 * (tokens + at + i)] = 1;
+      words[2 * (2 * tokens + at + i)] = this.#types[from + i];
+    }
+  }
+
+  #share(shares: Float32Array, at: number, skip: number, length: number): void {
+    const { pooling } = this.#plan;
+    const count = length - skip;
+    if (pooling === 'cls' || pooling === 'lasttoken') {
+      shares[at + (pooling === 'cls' ? skip : length - 1)] = 1;
+    } else if (pooling === 'weightedmean') {
+      for (let i = skip; i < length; i++) shares[at + i] = (2 * (i + 1)) / (count * (skip + 1 + length));
+    } else {
+      shares.fill(pooling === 'mean_sqrt_len_tokens' ? count ** -0.5 : 1 / count, at + skip, at + length);
+    }
+  }
+}
