@@ -1,11 +1,16 @@
 // What the application, the producers and the consumer of a text model agree on.
 import type { Description } from './files/description.ts';
 
+/** The type that an encoder computes in. */
+export type Precision = 'float16' | 'float32';
+
 /** The job's params. */
 export interface Plan extends Description {
   onGpu: boolean;
-  precision: 'float16' | 'float32';
+  precision: Precision;
   truncate: boolean;
+  /** How many tokens a task should have. */
+  taskTokens: number;
   /** The most tokens in one run, padding included. */
   runTokens: number;
 }
@@ -24,6 +29,14 @@ export interface Shape {
 export interface Packed extends Shape {
   /** The tokens of each item that the chunk had room for, or TOO_LONG. */
   lengths: number[];
+}
+
+/** What a task gives. */
+export interface Vectors {
+  /** One after another. */
+  vectors: Float32Array;
+  lengths: number[];
+  paddedTokens: number;
 }
 
 export const TOO_LONG = -1;

@@ -1,0 +1,99 @@
+// A text model's pipeline, in the process that has the device.
+import { availableParallelism } from 'node:os';
+import job from 'inline:./text.job.ts';
+import { findDeviceLater } from '../device/devices.ts';
+import { PinringError } from '../errors.ts';
+import type { Pipeline } from '../pipeline/pipeline-types.ts';
+import type { Engine, EngineContext } from '../service/core/types.ts';
+import type { Description } from './files/description.ts';
+import { unsupported } from './files/settings.ts';
+import type { Item, Plan, Precision, Vectors } from './plan.ts';
+import { roundTokens, SMALL_TOKENS } from './shapes.ts';
+import type * as TextJob from './text.job.ts';
+
+export interface Params extends Description {
+  precision: Precision | undefined;
+  truncate: boolean;
+}
+
+/** Past this, a GPU gains little, and a call that comes later waits longer. */
+const GPU_TASK_TOKENS = 16_384;
+/** The CPU's attention costs the square of a run's tokens. */
+const CPU_TASK_TOKENS = 256;
+/** A model with fewer weights than this in its layers takes tokens faster than a few producers make them. */
+const SMALL_MODEL_WEIGHTS = 30e6;
+
+async function planFor(params: Params, { devices }: EngineContext<Plan>): Promise<Plan> {
+  const kinds = new Set(await Promise.all(devices.map(async (name) => (await findDeviceLater(name)).kind)));
+  if (kinds.size > 1) throw new RangeError('The devices of a text model must be all GPUs, or all the CPU device.');
+  const onGpu = kinds.has('cuda');
+  const best = onGpu && params.bert ? 'float16' : 'float32';
+  if (params.precision === 'float16' && best !== 'float16')
+    throw unsupported("precision 'float16' needs a GPU and a model of the BERT family. Leave it out.");
+  const taskTokens = onGpu ? GPU_TASK_TOKENS : CPU_TASK_TOKENS;
+  // A task's tokens are only estimated, so a run has room for more.
+  const runTokens = roundTokens(Math.max(1.5 * taskTokens, params.maxTokens));
+  return { ...params, onGpu, precision: params.precision ?? best, taskTokens, runTokens };
+}
+
+function countProducers({ onGpu, bert, width }: Plan, devices: number): number {
+  const isSmall = bert && 12 * width * width * bert.layers < SMALL_MODEL_WEIGHTS;
+  return onGpu ? Math.max(1, Math.min(devices * (isSmall ? 8 : 3), availableParallelism() - 2 - devices)) : 1;
+}
+
+async function runAll(pipe: Pipeline<typeof TextJob>, plan: Plan, items: Item[]): Promise<Vectors> {
+  const { meta, output } = await pipe.submit(Buffer.from(JSON.stringify(items)));
+  const { vectors } = output;
+  let sum = 0;
+  for (let i = 0; i < vectors.length; i++) sum += vectors[i];
+  // One text's overflow spoils the whole run. The service then tries its halves, until that text fails alone.
+  if (!Number.isFinite(sum)) {
+    const remedy = plan.precision === 'float16' ? " Load the model with precision: 'float32'." : '';
+    throw new PinringError('MODEL_FAILED', `The model's values overflowed ${plan.precision} on this text.${remedy}`);
+  }
+  if (meta.lengths.length === items.length) return { vectors, lengths: meta.lengths, paddedTokens: meta.tokens };
+
+  const rest = await runAll(pipe, plan, items.slice(meta.lengths.length));
+  const all = new Float32Array(vectors.length + rest.vectors.length);
+  all.set(vectors);
+  all.set(rest.vectors, vectors.length);
+  return { vectors: all, lengths: meta.lengths.concat(rest.lengths), paddedTokens: meta.tokens + rest.paddedTokens };
+}
+
+/** The largest run sizes ONNX Runtime's memory. The small ones get their graphs, since a lone call gains most from those. */
+async function warm(run: (items: Item[]) => Promise<Vectors>, plan: Plan, copies: number): Promise<void> {
+  const ids = (length: number, first = 10): number[] =>
+    Array.from({ length: Math.min(length, plan.maxTokens) }, (_, at) => (first + at) % plan.vocabulary);
+  const onEach = (items: Item[]): Promise<Vectors[]> => Promise.all(Array.from({ length: copies }, () => run(items)));
+  if (plan.onGpu) {
+    await onEach(Array(Math.ceil(plan.taskTokens / plan.maxTokens)).fill(ids(Infinity)));
+    for (let tokens = SMALL_TOKENS; tokens >= 16; tokens /= 2) for (let lap = 0; lap < 2; lap++) await onEach([ids(tokens)]);
+  }
+
+  // Without its fused kernels, ONNX Runtime's attention would mix the texts of a run and say nothing.
+  const alone = (await run([ids(5)])).vectors;
+  const beside = (await run([ids(9, 20), ids(5)])).vectors.subarray(plan.dimensions);
+  const difference = Math.hypot(...alone.map((value, at) => value - beside[at]));
+  if (difference > 0.03 * Math.max(Math.hypot(...alone), plan.dimensions === 1 ? 1 : 0))
+    throw unsupported(`With this ONNX Runtime, the texts in one run of ${plan.file} affect each other.`);
+}
+
+export async function open(params: Params, context: EngineContext<Plan>): Promise<Engine<Plan, Item[], Vectors>> {
+  const plan = await planFor(params, context);
+  const consumers = [...context.devices];
+  const producers = countProducers(plan, consumers.length);
+  const lanes = producers + 3 * consumers.length;
+  const options = { params: plan, consumers, producers, slots: lanes, ordered: false, zeroOutput: false, timeLegs: false };
+  const pipe = await context.pipeline<typeof TextJob>(job, options).catch((error: Error) => {
+    // That a worker failed says nothing to someone who has started none.
+    throw error.cause ?? error;
+  });
+  const run = (items: Item[]): Promise<Vectors> => runAll(pipe, plan, items);
+  try {
+    await warm(run, plan, consumers.length);
+  } catch (error) {
+    await pipe.abort();
+    throw error;
+  }
+  return { info: plan, lanes, run, closed: pipe.closed, close: () => pipe.close() };
+}
