@@ -30,6 +30,7 @@ interface Text extends Admitted {
 }
 
 const CHARACTERS_PER_TOKEN = 4;
+const MOST_TOKENS_PER_CHARACTER = 4;
 /** A task waits to be full once this many are under way. With fewer it waits for less, and with one not at all. */
 const BUSY_TASKS = 5;
 
@@ -94,10 +95,10 @@ export class TextPolicy implements Policy<Text, Item[], Vectors, Float32Array> {
   #text(given: unknown, prompt: string, query?: string, usage?: Usage): Text {
     if (typeof given !== 'string') throw new TypeError(`A text must be a string, not ${describe(given)}.`);
     const { maxTokens } = this.#plan;
-    const text = prefixFor(given, maxTokens);
-    const first = query === undefined ? undefined : prefixFor(query, maxTokens);
-    const item = first !== undefined ? { prompt, text: first, pair: text } : prompt ? { prompt, text } : text;
-    const characters = prompt.length + text.length + (first?.length ?? 0);
+    // Of two long texts the longer keeps one token more, so then neither may be cut here.
+    const text = (query?.length ?? 0) * MOST_TOKENS_PER_CHARACTER < maxTokens ? prefixFor(given, maxTokens) : given;
+    const item = query !== undefined ? { prompt, text: query, pair: text } : prompt ? { prompt, text } : text;
+    const characters = prompt.length + text.length + (query?.length ?? 0);
     return this.#admitted(item, 2 * characters, 2 + Math.ceil(characters / CHARACTERS_PER_TOKEN), usage);
   }
 

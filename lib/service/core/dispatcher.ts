@@ -205,7 +205,7 @@ export class Dispatcher {
     try {
       const task = this.policy.task(items);
       const result = await engine.run(task);
-      const { rows, used, padded } = this.policy.measure?.(task, items) ?? { rows: items.length, used: 0, padded: 0 };
+      const { rows, used, padded } = this.policy.measure?.(task, items, result) ?? { rows: items.length, used: 0, padded: 0 };
       if (!this.#leave(running)) return;
       counters.runs++;
       counters.rows += rows;

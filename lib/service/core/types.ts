@@ -68,7 +68,7 @@ export interface Policy<I extends Item = Item, Task = unknown, Result = unknown,
   /** The answer for a task's item. Throws to fail that item alone. */
   answer(result: Result, index: number, item: I): Answer;
   /** For stats(): how many rows the task has, how much work they are, and how much with padding. */
-  measure?(task: Task, items: I[]): { rows: number; used: number; padded: number };
+  measure?(task: Task, items: I[], result: Result): { rows: number; used: number; padded: number };
   /** How many items one map() may have waiting or under way. */
   readonly mapAhead: number;
 }
