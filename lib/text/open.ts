@@ -1,6 +1,6 @@
 // What embedder() and reranker() have in common: their options, loading, and the members of a service.
 import engine from 'inline:./engine.ts';
-import { internals } from 'pinring';
+import * as library from 'pinring';
 import { checkBoolean, checkChoice, checkFunction, checkOptions, checkSignal } from '../check.ts';
 import type { Front, ServiceState } from '../service/core/front.ts';
 import { type CallOptions, checkFrontOptions, FRONT_KEYS, type FrontOptions } from '../service/core/options.ts';
@@ -49,6 +49,9 @@ export interface TextModel extends AsyncDisposable {
   /** Answers the calls that it has accepted, and frees the model. */
   close(): Promise<void>;
 }
+
+// This entry is a bundle of its own, and reaches the library's copy of the service through the package.
+const { internals } = library as unknown as typeof import('../internals.ts');
 
 const KEYS = [...FRONT_KEYS, 'precision', 'truncate', 'onProgress', 'signal'];
 

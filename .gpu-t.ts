@@ -1,0 +1,10 @@
+import { embedder, reranker } from 'pinring/text';
+import { readdirSync } from 'node:fs';
+const snap = (n) => { const d = `/root/.cache/huggingface/hub/models--${n.replace('/', '--')}/snapshots/`; return d + readdirSync(d)[0]; };
+let t = performance.now();
+const e = await embedder(snap('sentence-transformers/all-MiniLM-L6-v2'));
+console.log(performance.now() - t, e.dimensions, e.maxTokens, (await e('This is an example sentence')).slice(0, 4));
+let n = 0; for await (const v of e.map(Array(300).fill('hello there my good friend'))) n++;
+console.log(n, e.stats()); await e.close();
+const r = await reranker(snap('cross-encoder/ms-marco-MiniLM-L6-v2'), { isolate: true });
+console.log(await r('How many people live in Berlin?', ['Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers.', 'Berlin is well known for its museums.'])); await r.close();

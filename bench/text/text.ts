@@ -1,0 +1,94 @@
+// The section on real text, from strings to vectors.
+import { execFile } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { Stream } from 'pinring';
+import { median } from '../median.ts';
+import { FOLDER } from '../models/exported.ts';
+import type { Report, Runtime } from '../report.ts';
+import type { Side, Timing } from './probe.ts';
+import { hasCorpus, MINILM, realTexts, SHORT_TEXT } from './texts.ts';
+import { fetchExport, XENOVA } from './xenova.ts';
+
+type Peers = Record<'unpadded' | 'strings' | 'single', Timing> & { expected: number[][]; tokens: number };
+
+const BASE = join(FOLDER, 'bert-base');
+const ALL = 1e6;
+
+function prepare(report: Report): boolean {
+  if (!hasCorpus) return report.skip('text: install the Debian packages that test/text/corpus.ts names') ?? false;
+  mkdirSync(FOLDER, { recursive: true });
+  writeFileSync(join(FOLDER, 'texts.json'), JSON.stringify([SHORT_TEXT, ...realTexts()]));
+  return true;
+}
+
+function probe(report: Report, runtime: Runtime, side: Side, source: string, texts: number, env = {}): Promise<Timing[]> {
+  return report.run(runtime, './text/probe.ts', [side, source, FOLDER, String(texts)], env);
+}
+
+function add(report: Report, name: string, { us, note, vectors }: Timing, expected?: number[][]): number {
+  const dot = (a: number[], b: number[]): number => a.reduce((sum, value, at) => sum + value * b[at], 0);
+  for (const [at, right] of expected?.entries() ?? []) {
+    const got = vectors?.[at] ?? [];
+    if (!(dot(got, right) / Math.sqrt(dot(got, got) * dot(right, right)) > 0.9999)) throw new Error(`${name} gave a wrong vector.`);
+  }
+  return report.add(name, 0, us, `${Math.round(1e6 / median(us))} a second${note && `; ${note}`}`);
+}
+
+async function runPeers(report: Report, name: string, ...base: string[]): Promise<Peers & { us: number[] }> {
+  const args = ['-B', fileURLToPath(new URL('./peers.py', import.meta.url)), MINILM, FOLDER, ...base];
+  const peers: Peers = JSON.parse((await promisify(execFile)('python3', args, { timeout: 600_000, maxBuffer: 1 << 24 })).stdout);
+  const us = [
+    add(report, `${name}, PyTorch on ${peers.tokens.toFixed(0)} ready tokens`, peers.unpadded),
+    add(report, `${name}, sentence-transformers`, peers.strings),
+    add(report, `${name}, the same, one short text`, peers.single),
+  ];
+  return { ...peers, us };
+}
+
+export async function text(report: Report): Promise<void> {
+  if (!Stream.current.device.startsWith('cuda')) return report.skip('text: no NVIDIA GPU');
+  if (!prepare(report)) return;
+  const none = { us: [Number.NaN, Number.NaN, Number.NaN], expected: undefined };
+  const small = report.peers ? await runPeers(report, 'MiniLM') : none;
+  for (const runtime of report.runtimes) {
+    const { name } = runtime;
+    const us = add(report, `MiniLM, embed.map, ${name}`, (await probe(report, runtime, 'map', MINILM, ALL))[0], small.expected);
+    report.ratio(`share of PyTorch on ready tokens, ${name}`, small.us[0], us, 'at least', 0.7);
+    report.ratio(`speed-up over sentence-transformers, ${name}`, small.us[1], us, 'at least', 10);
+    const [busy, single] = await probe(report, runtime, 'callers', MINILM, ALL);
+    report.ratio(`1,000 callers' share of embed.map, ${name}`, us, add(report, `MiniLM, 1,000 callers, ${name}`, busy, small.expected), 'at least', 0.8);
+    report.target(`the event loop's p99 delay in ms, ${name}`, busy.delayMs ?? Number.NaN, 'at most', 2);
+    const singleUs = add(report, `MiniLM, one short text, ${name}`, single);
+    report.target(`one short text in us, ${name}`, singleUs, 'at most', 300);
+    report.ratio(`speed-up for one short text, ${name}`, small.us[2], singleUs, 'at least', 5);
+  }
+  if (report.quick || !report.peers) return;
+  const base = await runPeers(report, 'Base', BASE);
+  for (const runtime of report.runtimes) {
+    const { name } = runtime;
+    const us = add(report, `Base, embed.map, ${name}`, (await probe(report, runtime, 'map', BASE, 20_000))[0], base.expected);
+    report.ratio(`share of PyTorch on ready tokens, base, ${name}`, base.us[0], us, 'at least', 0.85);
+    report.ratio(`speed-up over sentence-transformers, base, ${name}`, base.us[1], us, 'at least', 4);
+    add(report, `MiniLM, a million texts, ${name}`, (await probe(report, runtime, 'million', MINILM, ALL))[0]);
+  }
+}
+
+export async function textInJavaScript(report: Report): Promise<void> {
+  if (!report.peers || !prepare(report)) return;
+  const onGpu = Stream.current.device.startsWith('cuda');
+  await fetchExport(onGpu);
+  const node = report.runtimes.find(({ name }) => name === 'node') ?? report.runtimes[0];
+  for (const device of onGpu ? ['cuda', 'cpu'] : ['cpu']) {
+    const env = { PINRING_DEVICE: device };
+    const [theirs] = await probe(report, node, 'transformers', XENOVA, device === 'cuda' ? 2048 : 256, env);
+    const theirUs = add(report, `transformers.js, ${device}`, theirs);
+    for (const runtime of report.runtimes) {
+      const [ours] = await probe(report, runtime, 'map', MINILM, device === 'cuda' ? ALL : 1024, env);
+      const us = add(report, `embed.map, ${device}, ${runtime.name}`, ours, theirs.vectors);
+      report.ratio(`speed-up over transformers.js, ${device}, ${runtime.name}`, theirUs, us, 'at least', device === 'cuda' ? 7 : 1);
+    }
+  }
+}
