@@ -8,6 +8,7 @@ import type { PeerName } from './peers/index.ts';
 import { type Report, sizeName } from './report.ts';
 import { batcher } from './requests.ts';
 import { graphs } from './small-chunks.ts';
+import { text, textInJavaScript } from './text/text.ts';
 
 const LARGE = [MIB, 4 * MIB, 16 * MIB];
 const SIZES = [4 * KIB, 64 * KIB, ...LARGE];
@@ -110,5 +111,7 @@ export const SECTIONS: Record<string, { about: string; run(report: Report): Prom
   open: { about: 'opening a pipeline of 8 producers', run: open },
   scale: { about: 'ten times the producers and slots', run: scale },
   encoder: { about: 'a text encoder through the batcher, against onnxruntime-node', run: encoder },
+  text: { about: 'real text to vectors, against PyTorch and sentence-transformers', run: text },
+  textjs: { about: 'the same against transformers.js, on the GPU and on the CPU device', run: textInJavaScript },
   jpeg: { about: 'JPEG files into ResNet-50, against the model alone and PyTorch', run: jpeg },
 };

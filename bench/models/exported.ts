@@ -7,7 +7,7 @@ import { promisify } from 'node:util';
 import type { Report } from '../report.ts';
 
 const here = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
-const FOLDER = process.env.PINRING_BENCH_MODELS ?? here('../../build/models');
+export const FOLDER = process.env.PINRING_BENCH_MODELS ?? here('../../build/models');
 
 /** The ONNX file's path. Without Python and PyTorch it reports a skip, and gives undefined. */
 export async function exported(report: Report, name: 'encoder' | 'resnet50'): Promise<string | undefined> {

@@ -22,7 +22,10 @@ const texts = all.slice(0, Number(count));
 const quarter = Math.floor(texts.length / 4);
 /** The first quarter again and again warms up, so that each sample is a quarter that no cache has seen. */
 const LAPS = texts.length > 10_000 ? 6 : 1;
-const stream = [...Array.from({ length: LAPS }, () => texts.slice(0, quarter)).flat(), ...texts.slice(quarter, 4 * quarter)];
+const stream = [
+  ...Array.from({ length: LAPS }, () => texts.slice(0, quarter)).flat(),
+  ...texts.slice(quarter, 4 * quarter),
+];
 
 /** `work` calls its argument for each vector of the stream. */
 async function time(embed: Embedder, work: (got: (vector: Float32Array, at: number) => void) => Promise<unknown>) {
@@ -37,7 +40,12 @@ async function time(embed: Embedder, work: (got: (vector: Float32Array, at: numb
   });
   const us = marks.slice(1).map((mark, at) => ((mark - marks[at]) * 1000) / quarter);
   const { meanBatch, padding } = embed.stats();
-  return { us, vectors, delayMs: stopWatching(), note: `runs of ${Math.round(meanBatch)}, ${(100 * padding).toFixed(1)}% padding` };
+  return {
+    us,
+    vectors,
+    delayMs: stopWatching(),
+    note: `runs of ${Math.round(meanBatch)}, ${(100 * padding).toFixed(1)}% padding`,
+  };
 }
 
 async function map(): Promise<Timing[]> {
@@ -105,7 +113,10 @@ async function transformers(): Promise<Timing[]> {
         const start = performance.now();
         for (let from = 0; from < sorted.length; from += size) {
           const batch = sorted.slice(from, from + size);
-          const made = await extract(batch.map(({ text }) => text), { pooling: 'mean', normalize: true });
+          const made = await extract(
+            batch.map(({ text }) => text),
+            { pooling: 'mean', normalize: true },
+          );
           for (const [row, { at }] of batch.entries()) if (at < CHECKED) timing.vectors![at] = made.slice(row).tolist();
         }
         timing.us = [((performance.now() - start) * 1000) / sorted.length];

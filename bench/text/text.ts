@@ -24,7 +24,14 @@ function prepare(report: Report): boolean {
   return true;
 }
 
-function probe(report: Report, runtime: Runtime, side: Side, source: string, texts: number, env = {}): Promise<Timing[]> {
+function probe(
+  report: Report,
+  runtime: Runtime,
+  side: Side,
+  source: string,
+  texts: number,
+  env = {},
+): Promise<Timing[]> {
   return report.run(runtime, './text/probe.ts', [side, source, FOLDER, String(texts)], env);
 }
 
@@ -32,14 +39,17 @@ function add(report: Report, name: string, { us, note, vectors }: Timing, expect
   const dot = (a: number[], b: number[]): number => a.reduce((sum, value, at) => sum + value * b[at], 0);
   for (const [at, right] of expected?.entries() ?? []) {
     const got = vectors?.[at] ?? [];
-    if (!(dot(got, right) / Math.sqrt(dot(got, got) * dot(right, right)) > 0.9999)) throw new Error(`${name} gave a wrong vector.`);
+    if (!(dot(got, right) / Math.sqrt(dot(got, got) * dot(right, right)) > 0.9999))
+      throw new Error(`${name} gave a wrong vector.`);
   }
   return report.add(name, 0, us, `${Math.round(1e6 / median(us))} a second${note && `; ${note}`}`);
 }
 
 async function runPeers(report: Report, name: string, ...base: string[]): Promise<Peers & { us: number[] }> {
   const args = ['-B', fileURLToPath(new URL('./peers.py', import.meta.url)), MINILM, FOLDER, ...base];
-  const peers: Peers = JSON.parse((await promisify(execFile)('python3', args, { timeout: 600_000, maxBuffer: 1 << 24 })).stdout);
+  const peers: Peers = JSON.parse(
+    (await promisify(execFile)('python3', args, { timeout: 600_000, maxBuffer: 1 << 24 })).stdout,
+  );
   const us = [
     add(report, `${name}, PyTorch on ${peers.tokens.toFixed(0)} ready tokens`, peers.unpadded),
     add(report, `${name}, sentence-transformers`, peers.strings),
@@ -55,11 +65,22 @@ export async function text(report: Report): Promise<void> {
   const small = report.peers ? await runPeers(report, 'MiniLM') : none;
   for (const runtime of report.runtimes) {
     const { name } = runtime;
-    const us = add(report, `MiniLM, embed.map, ${name}`, (await probe(report, runtime, 'map', MINILM, ALL))[0], small.expected);
+    const us = add(
+      report,
+      `MiniLM, embed.map, ${name}`,
+      (await probe(report, runtime, 'map', MINILM, ALL))[0],
+      small.expected,
+    );
     report.ratio(`share of PyTorch on ready tokens, ${name}`, small.us[0], us, 'at least', 0.7);
     report.ratio(`speed-up over sentence-transformers, ${name}`, small.us[1], us, 'at least', 10);
     const [busy, single] = await probe(report, runtime, 'callers', MINILM, ALL);
-    report.ratio(`1,000 callers' share of embed.map, ${name}`, us, add(report, `MiniLM, 1,000 callers, ${name}`, busy, small.expected), 'at least', 0.8);
+    report.ratio(
+      `1,000 callers' share of embed.map, ${name}`,
+      us,
+      add(report, `MiniLM, 1,000 callers, ${name}`, busy, small.expected),
+      'at least',
+      0.8,
+    );
     report.target(`the event loop's p99 delay in ms, ${name}`, busy.delayMs ?? Number.NaN, 'at most', 2);
     const singleUs = add(report, `MiniLM, one short text, ${name}`, single);
     report.target(`one short text in us, ${name}`, singleUs, 'at most', 300);
@@ -69,7 +90,12 @@ export async function text(report: Report): Promise<void> {
   const base = await runPeers(report, 'Base', BASE);
   for (const runtime of report.runtimes) {
     const { name } = runtime;
-    const us = add(report, `Base, embed.map, ${name}`, (await probe(report, runtime, 'map', BASE, 20_000))[0], base.expected);
+    const us = add(
+      report,
+      `Base, embed.map, ${name}`,
+      (await probe(report, runtime, 'map', BASE, 20_000))[0],
+      base.expected,
+    );
     report.ratio(`share of PyTorch on ready tokens, base, ${name}`, base.us[0], us, 'at least', 0.85);
     report.ratio(`speed-up over sentence-transformers, base, ${name}`, base.us[1], us, 'at least', 4);
     add(report, `MiniLM, a million texts, ${name}`, (await probe(report, runtime, 'million', MINILM, ALL))[0]);
@@ -88,7 +114,13 @@ export async function textInJavaScript(report: Report): Promise<void> {
     for (const runtime of report.runtimes) {
       const [ours] = await probe(report, runtime, 'map', MINILM, device === 'cuda' ? ALL : 1024, env);
       const us = add(report, `embed.map, ${device}, ${runtime.name}`, ours, theirs.vectors);
-      report.ratio(`speed-up over transformers.js, ${device}, ${runtime.name}`, theirUs, us, 'at least', device === 'cuda' ? 7 : 1);
+      report.ratio(
+        `speed-up over transformers.js, ${device}, ${runtime.name}`,
+        theirUs,
+        us,
+        'at least',
+        device === 'cuda' ? 7 : 1,
+      );
     }
   }
 }

@@ -45,7 +45,10 @@ function makeEmbed(front: Front<Plan>): Omit<Embedder, keyof TextModel> {
   async function embedAny(texts: unknown, options: TextCallOptions | undefined): Promise<unknown> {
     const { prompt, usage, ...rest } = checkOptions('embed()', options, EMBED_KEYS);
     const settings = { prompt: promptFor(front.info, prompt), usage };
-    return front.run(Array.isArray(texts) ? new Request(texts, all, settings) : new Request([texts], only, settings), rest);
+    return front.run(
+      Array.isArray(texts) ? new Request(texts, all, settings) : new Request([texts], only, settings),
+      rest,
+    );
   }
 
   const embed = (texts: unknown, options?: TextCallOptions): Promise<unknown> =>
@@ -53,7 +56,8 @@ function makeEmbed(front: Front<Plan>): Omit<Embedder, keyof TextModel> {
 
   const map: Embedder['map'] = (texts, options) => {
     const { prompt, ...rest } = checkOptions('map()', options, ['prompt', 'signal', 'onError']);
-    if (typeof texts !== 'object' || !texts) throw new TypeError(`map() takes an iterable of texts, not ${describe(texts)}.`);
+    if (typeof texts !== 'object' || !texts)
+      throw new TypeError(`map() takes an iterable of texts, not ${describe(texts)}.`);
     const text = promptFor(front.info, prompt);
     return front.map(text === undefined ? texts : withPrompt(texts, text), rest);
   };

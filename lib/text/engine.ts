@@ -1,6 +1,7 @@
 // A text model's pipeline, in the process that has the device.
-import { availableParallelism } from 'node:os';
+
 import job from 'inline:./text.job.ts';
+import { availableParallelism } from 'node:os';
 import { findDeviceLater } from '../device/devices.ts';
 import { PinringError } from '../errors.ts';
 import type { Pipeline } from '../pipeline/pipeline-types.ts';
@@ -67,7 +68,8 @@ async function warm(run: (items: Item[]) => Promise<Vectors>, plan: Plan, copies
   const onEach = (items: Item[]): Promise<Vectors[]> => Promise.all(Array.from({ length: copies }, () => run(items)));
   if (plan.onGpu) {
     await onEach(Array(Math.ceil(plan.taskTokens / plan.maxTokens)).fill(ids(Infinity)));
-    for (let tokens = SMALL_TOKENS; tokens >= 16; tokens /= 2) for (let lap = 0; lap < 2; lap++) await onEach([ids(tokens)]);
+    for (let tokens = SMALL_TOKENS; tokens >= 16; tokens /= 2)
+      for (let lap = 0; lap < 2; lap++) await onEach([ids(tokens)]);
   }
 
   // Without its fused kernels, ONNX Runtime's attention would mix the texts of a run and say nothing.
@@ -83,7 +85,15 @@ export async function open(params: Params, context: EngineContext<Plan>): Promis
   const consumers = [...context.devices];
   const producers = countProducers(plan, consumers.length);
   const lanes = producers + 3 * consumers.length;
-  const options = { params: plan, consumers, producers, slots: lanes, ordered: false, zeroOutput: false, timeLegs: false };
+  const options = {
+    params: plan,
+    consumers,
+    producers,
+    slots: lanes,
+    ordered: false,
+    zeroOutput: false,
+    timeLegs: false,
+  };
   const pipe = await context.pipeline<typeof TextJob>(job, options).catch((error: Error) => {
     // That a worker failed says nothing to someone who has started none.
     throw error.cause ?? error;

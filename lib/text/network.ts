@@ -42,7 +42,8 @@ async function openBert(plan: Plan & { bert: Bert }, numbers: DeviceArray): Prom
 async function openExported(plan: Plan, numbers: DeviceArray): Promise<Network> {
   const net = await model(plan.file, OPTIONS);
   const odd = net.inputs.find(({ name, onnxType }) => !EXPORTED_INPUTS.includes(name) || onnxType !== 'int64');
-  if (odd) throw unsupported(`${plan.file} takes '${odd.name}', and pinring gives ${EXPORTED_INPUTS.join(', ')} as int64.`);
+  if (odd)
+    throw unsupported(`${plan.file} takes '${odd.name}', and pinring gives ${EXPORTED_INPUTS.join(', ')} as int64.`);
   const names = plan.pooling ? ['last_hidden_state', 'token_embeddings'] : ['logits'];
   const output = net.outputs.find(({ name, onnxType }) => names.includes(name) && onnxType === 'float32');
   if (!output) throw unsupported(`${plan.file} has no float32 output named ${names.join(' or ')}.`);

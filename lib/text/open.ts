@@ -60,7 +60,7 @@ export function promptFor({ prompts }: Plan, prompt: unknown): string | undefine
   if (prompt === undefined) return undefined;
   if (typeof prompt !== 'string') throw new TypeError('prompt must be a string.');
   if (!/^[\w-]+$/.test(prompt) && !Object.hasOwn(prompts, prompt)) return prompt;
-  return prompts[checkChoice("prompt, as a name,", prompt, Object.keys(prompts))];
+  return prompts[checkChoice('prompt, as a name,', prompt, Object.keys(prompts))];
 }
 
 /** Loads the model, and gives `makeCall`'s function the members of a TextModel. */

@@ -108,7 +108,9 @@ export class TextPolicy implements Policy<Text, Item[], Vectors, Float32Array> {
     if (given.length > maxTokens) throw this.#tooLong('Give fewer ids');
     const ids = Array.from(given);
     if (ids.length === 0 || !ids.every((id) => Number.isInteger(id) && id >= 0 && id < vocabulary))
-      throw new RangeError(`Token ids must be one or more integers from 0 to ${vocabulary - 1}, from the model's own tokenizer.`);
+      throw new RangeError(
+        `Token ids must be one or more integers from 0 to ${vocabulary - 1}, from the model's own tokenizer.`,
+      );
     return this.#admitted(ids, 8 * ids.length, ids.length, usage);
   }
 }

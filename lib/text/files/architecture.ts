@@ -27,7 +27,9 @@ const FAMILIES: Record<string, Family> = {
 };
 
 export const widthOf = (config: Settings): number =>
-  config.number(['dim', 'd_model', 'n_embd'].find((key) => !config.values.hidden_size && config.values[key]) ?? 'hidden_size');
+  config.number(
+    ['dim', 'd_model', 'n_embd'].find((key) => !config.values.hidden_size && config.values[key]) ?? 'hidden_size',
+  );
 
 /** Throws UNSUPPORTED for any other architecture, and for a variant that computes something else. */
 export function readBert(config: Settings): Bert {
@@ -44,7 +46,13 @@ export function readBert(config: Settings): Bert {
   const heads = config.number(headsKey);
   // The fused attention kernels have no code for other sizes of a head.
   if (widthOf(config) % (heads * 8) !== 0) throw config.refusal(headsKey);
-  const activation = config.choice(isDistilled ? 'activation' : 'hidden_act', 'gelu', 'gelu_new', 'gelu_pytorch_tanh', 'relu');
+  const activation = config.choice(
+    isDistilled ? 'activation' : 'hidden_act',
+    'gelu',
+    'gelu_new',
+    'gelu_pytorch_tanh',
+    'relu',
+  );
   return {
     family,
     heads,

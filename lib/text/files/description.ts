@@ -57,7 +57,9 @@ async function findWeights(source: Source, path: string, config: Settings): Prom
     await source.get(`${name}_data`);
     return { file, bert: undefined };
   }
-  throw unsupported(`${why} It would need its own onnx/model.onnx, and has none. Export one with sentence-transformers.`);
+  throw unsupported(
+    `${why} It would need its own onnx/model.onnx, and has none. Export one with sentence-transformers.`,
+  );
 }
 
 async function readTransformer(source: Source, path: string, use: Use): Promise<Settings> {
@@ -70,7 +72,8 @@ async function readTransformer(source: Source, path: string, use: Use): Promise<
     settings.choice('module_output_name', use === 'CrossEncoder' ? 'scores' : 'token_embeddings');
     const { text } = new Settings(file, settings.values.modality_config).values;
     const outputs = [undefined, 'last_hidden_state', 'logits'];
-    if (isObject(text) && !outputs.includes(text.method_output_name as string)) throw settings.refusal('modality_config');
+    if (isObject(text) && !outputs.includes(text.method_output_name as string))
+      throw settings.refusal('modality_config');
     const known = ['transformer_task', 'module_output_name', 'modality_config', 'unpad_inputs'];
     return settings.only(...known, 'max_seq_length', 'do_lower_case');
   }
@@ -100,7 +103,11 @@ function readClassifier({ file, bert, width }: Encoder, config: Settings, genera
   if (!bert) return { pooling: undefined, poolsPrompt: true, steps: [last] };
   const [hidden, kind, score] = CLASSIFIERS[bert.family];
   const dense = (name: string, dimensions: number): Step => ({ kind: 'dense', file, name, hasBias: true, dimensions });
-  return { pooling: 'cls', poolsPrompt: true, steps: [dense(hidden, width), { kind, dimensions: width }, dense(score, 1), last] };
+  return {
+    pooling: 'cls',
+    poolsPrompt: true,
+    steps: [dense(hidden, width), { kind, dimensions: width }, dense(score, 1), last],
+  };
 }
 
 function readPrompts(general: Settings): Pick<Description, 'prompts' | 'defaultPrompt'> {
@@ -119,13 +126,19 @@ export async function describeModel(source: Source, use: Use): Promise<Descripti
   const path = modules?.[0].path ?? '';
   const config = await Settings.read(source, posix.join(path, 'config.json'));
   if (!config.values.model_type)
-    throw new PinringError('MODEL_LOAD_FAILED', `${source.folder} has no config.json with a model_type, so it is not a text model.`);
+    throw new PinringError(
+      'MODEL_LOAD_FAILED',
+      `${source.folder} has no config.json with a model_type, so it is not a text model.`,
+    );
 
   let head: Head = { pooling: 'mean', poolsPrompt: true, steps: [] };
   if (use === 'CrossEncoder') {
     if (modules?.[1]) throw unsupported(`The reranker has a module of type ${modules[1].type}, which pinring lacks.`);
   } else if (modules) {
-    head = { ...(await readPooling(source, modules[1])), steps: await readSteps(source, modules.slice(2), widthOf(config)) };
+    head = {
+      ...(await readPooling(source, modules[1])),
+      steps: await readSteps(source, modules.slice(2), widthOf(config)),
+    };
   } else if (/ForCausalLM$/.test(String(config.values.architectures)) && config.values.is_causal !== false) {
     head.pooling = 'lasttoken';
   }

@@ -27,7 +27,13 @@ export interface Module {
   path: string;
 }
 
-const ACTIVATIONS: Record<string, Activation> = { Identity: 'identity', Tanh: 'tanh', Sigmoid: 'sigmoid', ReLU: 'relu', GELU: 'gelu' };
+const ACTIVATIONS: Record<string, Activation> = {
+  Identity: 'identity',
+  Tanh: 'tanh',
+  Sigmoid: 'sigmoid',
+  ReLU: 'relu',
+  GELU: 'gelu',
+};
 const NAME_KEYS = ['module_input_name', 'module_output_name'];
 
 /** From the name of a PyTorch class. */
@@ -52,7 +58,10 @@ export async function readModules(source: Source): Promise<Module[] | undefined>
   throw unsupported(`The model's modules.json starts with ${show(modules[0]?.type)}, and pinring needs a Transformer.`);
 }
 
-export async function readPooling(source: Source, module?: Module): Promise<{ pooling: Pooling; poolsPrompt: boolean }> {
+export async function readPooling(
+  source: Source,
+  module?: Module,
+): Promise<{ pooling: Pooling; poolsPrompt: boolean }> {
   const file = posix.join(module?.path ?? '', 'config.json');
   const values = module?.type === 'Pooling' && (await readJson(source, file));
   if (!values) throw unsupported("The model's second module must be Pooling, with its config.json.");
@@ -84,7 +93,8 @@ export async function readSteps(source: Source, modules: Module[], width: number
     settings.only(...NAME_KEYS, 'in_features', 'out_features', 'bias', 'activation_function', 'use_residual');
     settings.choice('use_residual', false);
     const file = await source.get(posix.join(path, 'model.safetensors'));
-    if (!file) throw unsupported(`The model's ${path} has no model.safetensors. Save it again with sentence-transformers.`);
+    if (!file)
+      throw unsupported(`The model's ${path} has no model.safetensors. Save it again with sentence-transformers.`);
     const dimensions = settings.number('out_features');
     steps.push(
       { kind: 'dense', file, name: 'linear', hasBias: settings.choice('bias', true, false), dimensions },

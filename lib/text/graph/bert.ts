@@ -38,7 +38,8 @@ function packedAttention(graph: OnnxWriter, heads: number): Attention {
 
 // The CPU has no such operator. There all tokens form one sequence, and a mask keeps each to its own text.
 function maskedAttention(graph: OnnxWriter, heads: number, owners: string): Attention {
-  const reshape = (value: string, ...shape: number[]): string => graph.node('Reshape', [value, graph.integers(...shape)]);
+  const reshape = (value: string, ...shape: number[]): string =>
+    graph.node('Reshape', [value, graph.integers(...shape)]);
   const isOwn = graph.node('Equal', [reshape(owners, 1, 1, -1, 1), owners]);
   const mask = graph.node('Where', [isOwn, graph.floats([0]), graph.floats([-1e30])]);
   const first = graph.integers(0);
@@ -56,8 +57,10 @@ export function writeBert(
   { width, vocabulary, bert }: Description & { bert: Bert },
   { type, onGpu, owners }: { type: TensorType; onGpu: boolean; owners: string },
 ): string {
-  const exact = (name: string, ...shape: number[]): string => graph.cast(graph.weight(weights.weight(name, shape)), 'float32');
-  const load = (name: string, ...shape: number[]): string => graph.cast(graph.weight(weights.weight(name, shape)), type);
+  const exact = (name: string, ...shape: number[]): string =>
+    graph.cast(graph.weight(weights.weight(name, shape)), 'float32');
+  const load = (name: string, ...shape: number[]): string =>
+    graph.cast(graph.weight(weights.weight(name, shape)), type);
   const times = (x: string, matrix: string): string => graph.node('ort.FusedMatMul', [x, matrix], { transB: 1 });
   const addAndNorm = (name: string, x: string, skip: string, ...bias: string[]): string => {
     const inputs = [x, skip, load(`${name}.weight`, width), load(`${name}.bias`, width), ...bias];
@@ -77,7 +80,8 @@ export function writeBert(
     const sums = graph.node('Add', [graph.node('Unsqueeze', [types, graph.integers(1)]), table]);
     table = graph.node('Reshape', [sums, graph.integers(-1, width)]);
   }
-  const lookUp = (rows: string, input: string): string => graph.node('Gather', [rows, graph.input(input, 'int32', ['tokens'])]);
+  const lookUp = (rows: string, input: string): string =>
+    graph.node('Gather', [rows, graph.input(input, 'int32', ['tokens'])]);
   const words = lookUp(load('embeddings.word_embeddings.weight', vocabulary, width), 'ids');
   let x = addAndNorm('embeddings.LayerNorm', words, lookUp(graph.cast(table, type), 'places'));
 
@@ -89,12 +93,20 @@ export function writeBert(
     // softmax ignores. The values' comes through attention unchanged, so it joins the next bias.
     const query = graph.node('Add', [project('query', x), load(`${at('query')}.bias`, width)]);
     const mixed = project('mix', attend(query, project('key', x), project('value', x)));
-    const carried = graph.node('MatMul', [exact(`${at('mix')}.weight`, width, width), exact(`${at('value')}.bias`, width)]);
+    const carried = graph.node('MatMul', [
+      exact(`${at('mix')}.weight`, width, width),
+      exact(`${at('value')}.bias`, width),
+    ]);
     const bias = graph.cast(graph.node('Add', [carried, exact(`${at('mix')}.bias`, width)]), type);
     x = addAndNorm(at('mixNorm'), mixed, x, bias);
 
     const inner = activate(project('up', x, bert.innerWidth), load(`${at('up')}.bias`, bert.innerWidth));
-    x = addAndNorm(at('downNorm'), project('down', inner, width, bert.innerWidth), x, load(`${at('down')}.bias`, width));
+    x = addAndNorm(
+      at('downNorm'),
+      project('down', inner, width, bert.innerWidth),
+      x,
+      load(`${at('down')}.bias`, width),
+    );
   }
   return x;
 }

@@ -19,7 +19,11 @@ export function writePooling(
   const shares = graph.input('shares', 'float32', ['tokens']);
   const numbers = graph.input('numbers', 'int32', ['texts', 1]);
   if (pooling !== 'max') {
-    const inputs = [graph.node('Equal', [numbers, owners]), graph.cast(shares, type), graph.cast(graph.floats([0]), type)];
+    const inputs = [
+      graph.node('Equal', [numbers, owners]),
+      graph.cast(shares, type),
+      graph.cast(graph.floats([0]), type),
+    ];
     return graph.cast(graph.node('MatMul', [graph.node('Where', inputs), hidden]), 'float32');
   }
   const row = (value: number): string => graph.floats(Array(width).fill(value));

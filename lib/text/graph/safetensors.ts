@@ -47,7 +47,11 @@ export class Safetensors {
     const [offset, end] = entry.data_offsets.map((at) => this.#start + at);
     const length = end - offset;
     this.#checkReaches(end);
-    return { type, shape, data: isCopied ? this.#read(offset, length) : { file: basename(this.#path), offset, length } };
+    return {
+      type,
+      shape,
+      data: isCopied ? this.#read(offset, length) : { file: basename(this.#path), offset, length },
+    };
   }
 
   #refusal(problem: string): PinringError {

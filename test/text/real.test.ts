@@ -1,0 +1,86 @@
+// Real models and real sentences, against sentence-transformers in float32. PINRING_LARGE_MODELS=1 adds the large ones.
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { embedder, reranker } from 'pinring/text';
+import { describe, expect, test } from 'vitest';
+import { openSource } from '../../lib/text/hub.ts';
+import { canRunModels } from '../models/support.ts';
+import { collect } from '../pipeline/support.ts';
+import { lacks } from '../support/gpu.ts';
+import { onGpu, root } from '../support/index.ts';
+import { hasCorpus, pairs, questions, sentences } from './corpus.ts';
+import { pythonHas, reference } from './reference.ts';
+import { cosine, norm } from './support.ts';
+
+const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
+const RERANKER = 'cross-encoder/ms-marco-MiniLM-L6-v2';
+const LARGE = [
+  'intfloat/e5-small-v2',
+  'sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2',
+  'sentence-transformers/all-distilroberta-v1',
+  'sentence-transformers/distiluse-base-multilingual-cased-v2',
+  'FacebookAI/xlm-roberta-base',
+];
+const LONG_MS = 900_000;
+
+/** Kept between runs, since Python takes longer than pinring. */
+async function expected(kind, model, inputs) {
+  const key = createHash('sha256').update(JSON.stringify(inputs)).digest('hex').slice(0, 12);
+  const path = join(root, 'build/references', `${model.split('/')[1]}-${key}.f32`);
+  mkdirSync(dirname(path), { recursive: true });
+  if (!existsSync(path)) writeFileSync(path, await reference(kind, model, inputs));
+  return new Float32Array(new Uint8Array(readFileSync(path)).buffer);
+}
+
+const isAtHand = async () =>
+  (await (await openSource(MINILM, {})).get('config.json')) && pythonHas('sentence_transformers');
+const isSkipped = !canRunModels || (await lacks(() => hasCorpus && isAtHand().catch(() => false)));
+
+describe.skipIf(isSkipped)('against sentence-transformers', () => {
+  for (const model of [MINILM, ...LARGE]) {
+    test.skipIf(LARGE.includes(model) && process.env.PINRING_LARGE_MODELS !== '1')(
+      model,
+      async () => {
+        const texts = sentences();
+        await using embed = await embedder(model);
+        const all = await expected('vectors', model, texts);
+        const right = (at) => all.subarray(at * embed.dimensions, (at + 1) * embed.dimensions);
+        const vectors = await collect(embed.map(texts));
+        // The last ones again, each in a run of its own.
+        for (let at = texts.length - 20; at < texts.length; at += 2) vectors[at] = await embed(texts[at]);
+        const least = Math.min(...vectors.map((vector, at) => cosine(vector, right(at))));
+        console.log(`${model}: the least cosine of ${vectors.length} is ${least.toFixed(7)}`);
+        expect([vectors.length, all.length]).toEqual([texts.length, texts.length * embed.dimensions]);
+        expect(least).toBeGreaterThan(onGpu ? 0.9999 : 0.99999);
+        expect(Math.max(...vectors.map((vector, at) => Math.abs(norm(vector) / norm(right(at)) - 1)))).toBeLessThan(
+          0.01,
+        );
+      },
+      LONG_MS,
+    );
+  }
+
+  test(
+    RERANKER,
+    async () => {
+      await using rerank = await reranker(RERANKER);
+      const all = await expected('scores', RERANKER, pairs());
+      const tolerance = onGpu ? 0.05 : 1e-3;
+      let [first, worst, swaps] = [0, 0, 0];
+      for (const { query, passages } of questions()) {
+        const ranked = await rerank(query, passages);
+        const right = ranked.map(({ index }) => all[first + index]);
+        worst = Math.max(worst, ...ranked.map(({ score }, at) => Math.abs(score - right[at])));
+        // The order may differ only between scores that are equal but for rounding.
+        const rises = right.slice(1).map((score, at) => score - right[at]);
+        expect(Math.max(...rises)).toBeLessThan(tolerance);
+        swaps += rises.filter((rise) => rise > 0).length;
+        first += passages.length;
+      }
+      console.log(`${RERANKER}: ${first} scores are within ${worst.toFixed(5)}, and ${swaps} near ties changed places`);
+      expect(worst).toBeLessThan(tolerance);
+    },
+    LONG_MS,
+  );
+});
