@@ -108,7 +108,8 @@ async function transformers(): Promise<Timing[]> {
   for (const dtype of device === 'cuda' ? (['fp16', 'fp32'] as const) : (['fp32'] as const)) {
     const extract = await pipeline('feature-extraction', source, { device, dtype, local_files_only: true });
     for (const size of device === 'cuda' ? [128, 32] : [32, 8]) {
-      const timing: Timing = { us: [], note: `${dtype}, sorted batches of ${size}`, vectors: [] };
+      const vectors: number[][] = [];
+      const timing: Timing = { us: [], note: `${dtype}, sorted batches of ${size}`, vectors };
       for (let lap = 0; lap < 2; lap++) {
         const start = performance.now();
         for (let from = 0; from < sorted.length; from += size) {
@@ -117,7 +118,7 @@ async function transformers(): Promise<Timing[]> {
             batch.map(({ text }) => text),
             { pooling: 'mean', normalize: true },
           );
-          for (const [row, { at }] of batch.entries()) if (at < CHECKED) timing.vectors![at] = made.slice(row).tolist();
+          for (const [row, { at }] of batch.entries()) if (at < CHECKED) vectors[at] = made.slice(row).tolist();
         }
         timing.us = [((performance.now() - start) * 1000) / sorted.length];
       }

@@ -63,8 +63,8 @@ async function runAll(pipe: Pipeline<typeof TextJob>, plan: Plan, items: Item[])
 
 /** The largest run sizes ONNX Runtime's memory. The small ones get their graphs, since a lone call gains most from those. */
 async function warm(run: (items: Item[]) => Promise<Vectors>, plan: Plan, copies: number): Promise<void> {
-  const ids = (length: number, first = 10): number[] =>
-    Array.from({ length: Math.min(length, plan.maxTokens) }, (_, at) => (first + at) % plan.vocabulary);
+  const ids = (length: number, first = 0): number[] =>
+    Array.from({ length: Math.min(length, plan.maxTokens) }, (_, at) => (first + at) % 16);
   const onEach = (items: Item[]): Promise<Vectors[]> => Promise.all(Array.from({ length: copies }, () => run(items)));
   if (plan.onGpu) {
     await onEach(Array(Math.ceil(plan.taskTokens / plan.maxTokens)).fill(ids(Infinity)));
@@ -74,7 +74,7 @@ async function warm(run: (items: Item[]) => Promise<Vectors>, plan: Plan, copies
 
   // Without its fused kernels, ONNX Runtime's attention would mix the texts of a run and say nothing.
   const alone = (await run([ids(5)])).vectors;
-  const beside = (await run([ids(9, 20), ids(5)])).vectors.subarray(plan.dimensions);
+  const beside = (await run([ids(9, 6), ids(5)])).vectors.subarray(plan.dimensions);
   const difference = Math.hypot(...alone.map((value, at) => value - beside[at]));
   if (difference > 0.03 * Math.max(Math.hypot(...alone), plan.dimensions === 1 ? 1 : 0))
     throw unsupported(`With this ONNX Runtime, the texts in one run of ${plan.file} affect each other.`);

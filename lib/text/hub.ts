@@ -22,9 +22,18 @@ export interface Source {
   get(file: string): Promise<string | undefined>;
 }
 
+/** How far one file's download has come. */
+export interface Progress {
+  /** Its name in the model's repository. */
+  file: string;
+  /** Bytes so far. */
+  loaded: number;
+  /** Bytes in all, or 0 if the server does not say. */
+  total: number;
+}
+
 export interface SourceOptions {
-  /** Bytes of one file. `total` is 0 if the server does not say. */
-  onProgress?: (progress: { file: string; loaded: number; total: number }) => void;
+  onProgress?: (progress: Progress) => void;
   signal?: AbortSignal;
 }
 
