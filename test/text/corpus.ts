@@ -26,7 +26,7 @@ function plain(paragraph: string): string {
 
 const isProse = (text: string) => /^[A-Za-z"(][ -~]{20,}$/.test(text) && !/[\\*[\]^]/.test(text);
 
-/** About 20 MB of English definitions and quotations, none of them twice. It has more rare words than most prose. */
+/** About 18 MB of English definitions and quotations, none of them twice. It has more rare words than most prose. */
 export function paragraphs(): string[] {
   return [...new Set(readDictionary().split('\n\n').map(plain).filter(isProse))];
 }

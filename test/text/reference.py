@@ -1,31 +1,33 @@
 """What sentence-transformers gives for a model.
 
-Usage: reference.py vectors|scores|ids MODEL INPUTS.json OUTPUT [--max-tokens N] [--lower-case] [--prompt TEXT]
+Usage: reference.py vectors|scores MODEL INPUTS.json OUTPUT [--max-tokens N] [--prompt TEXT]
+       reference.py ids - JOBS.json OUTPUT
 
 INPUTS.json is a list of texts or of [query, passage] pairs. Vectors and scores are written as raw float32, in order.
-Ids are written as JSON, one [ids, types, wasCut] for each input. They need only transformers, without torch.
+JOBS.json is a list of { model, maxTokens, lowerCase, inputs }. Ids are written as JSON, one [ids, types, wasCut] for
+each input of each job. They need only transformers, without torch.
 """
 
 import argparse
 import json
 
 
-def ids(arguments, inputs):
+def ids(job):
     from tokenizers import normalizers
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(arguments.model, model_max_length=arguments.max_tokens)
+    tokenizer = AutoTokenizer.from_pretrained(job["model"], model_max_length=job["maxTokens"])
     backend = tokenizer.backend_tokenizer
-    if arguments.lower_case:
+    if job.get("lowerCase"):
         # What sentence-transformers does for do_lower_case.
         backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
     rows = []
-    for item in inputs:
+    for item in job["inputs"]:
         batch = tokenizer([item], truncation="longest_first")
         row = batch["input_ids"][0]
-        whole = tokenizer([item], verbose=False)["input_ids"][0] if len(row) == arguments.max_tokens else row
+        whole = tokenizer([item], verbose=False)["input_ids"][0] if len(row) == job["maxTokens"] else row
         rows.append([row, batch.get("token_type_ids", [[0] * len(row)])[0], len(whole) > len(row)])
-    return json.dumps(rows).encode()
+    return rows
 
 
 def floats(arguments, inputs):
@@ -49,7 +51,6 @@ parser.add_argument("model")
 parser.add_argument("inputs")
 parser.add_argument("output")
 parser.add_argument("--max-tokens", type=int)
-parser.add_argument("--lower-case", action="store_true")
 parser.add_argument("--prompt")
 arguments = parser.parse_args()
 
@@ -57,6 +58,6 @@ with open(arguments.inputs, encoding="utf-8") as file:
     # Python's tokenizers refuse half of a surrogate pair. pinring reads one as U+FFFD.
     text = json.dumps(json.load(file), ensure_ascii=False)
     inputs = json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-result = (ids if arguments.kind == "ids" else floats)(arguments, inputs)
+result = json.dumps([ids(job) for job in inputs]).encode() if arguments.kind == "ids" else floats(arguments, inputs)
 with open(arguments.output, "wb") as file:
     file.write(result)

@@ -13,7 +13,7 @@ export function pythonHas(module: string): boolean {
   return spawnSync(python, ['-c', `import importlib.util as u; exit(not u.find_spec('${module}'))`]).status === 0;
 }
 
-/** Float32Array for vectors and scores, and a list of [ids, types, wasCut] for ids. */
+/** A Float32Array of all the vectors or scores. Ids are as reference.py says. */
 export async function reference(kind: 'vectors' | 'scores' | 'ids', model: string, inputs, flags: string[] = []) {
   const folder = mkdtempSync(join(tmpdir(), 'pinring-test-'));
   const [input, output] = [join(folder, 'input.json'), join(folder, 'output')];
@@ -26,4 +26,9 @@ export async function reference(kind: 'vectors' | 'scores' | 'ids', model: strin
   } finally {
     rmSync(folder, { recursive: true });
   }
+}
+
+/** For each job, and each of its inputs, [ids, types, wasCut]. One run serves them all, since Python is slow to start. */
+export function referenceIds(jobs: { model: string; maxTokens: number; lowerCase?: boolean; inputs: unknown[] }[]) {
+  return reference('ids', '-', jobs);
 }

@@ -8,8 +8,9 @@ export type LongEncoder = (text: string, wanted: number) => number[];
 /** More than the 100 tokens into which WordPiece may split the beginning of a word that is unknown as a whole. */
 const SPARE_IDS = 128;
 /**
- * Unigram splits a word that repeats itself, such as a row of dashes, according to its whole length. So spare ids with
- * fewer different values than this prove nothing, and such a word is read on, up to `MAX_REPEATING` characters.
+ * Unigram splits a word that repeats itself, such as a row of dashes, according to its whole length, and <mask> swallows
+ * any number of spaces before it. There, spare ids with fewer different values than this prove nothing, and the text is
+ * read on. Past `MAX_REPEATING` characters such a run is taken to end, so its ids may differ from Python's.
  */
 const VARIED_IDS = 16;
 const MAX_REPEATING = 65_536;
@@ -22,7 +23,7 @@ const NOTHING = 2;
 const A_GAP = 3;
 const ONE_UNKNOWN = 4;
 
-export function openLongEncoder({ encode, normalize, addedTexts }: Steps): LongEncoder {
+export function openLongEncoder({ encode, normalize, addedTexts, isUnigram }: Steps): LongEncoder {
   const tokenStarts = new Set(addedTexts.map(([first]) => first));
   const kinds = new Uint8Array(0x110000);
   const kindOf = (character: string) => {
@@ -61,8 +62,8 @@ export function openLongEncoder({ encode, normalize, addedTexts }: Steps): LongE
     for (;;) {
       const ids = encode(beginning);
       if (end >= text.length) return ids;
-      const isSettled = beginning.length > MAX_REPEATING || new Set(ids.slice(wanted)).size >= VARIED_IDS;
-      if (ids.length >= enough && isSettled) return ids;
+      const mayChange = beginning.length <= MAX_REPEATING && (isUnigram || /\s{64}/.test(beginning));
+      if (ids.length >= enough && (!mayChange || new Set(ids.slice(wanted)).size >= VARIED_IDS)) return ids;
       // Only a text that is long and has given few ids is worth a look at each character.
       if (beginning.length < MAX_REPEATING) {
         end = 2 * beginning.length;

@@ -10,12 +10,14 @@ export class PairTable {
 
   /** Three for each slot: the first key, the second key + 1 (0 if the slot is free), and the value. */
   private readonly slots: Int32Array;
-  private readonly size: number;
+  /** From a hash of 30 bits to a slot. */
+  private readonly scale: number;
 
   /** No more than `capacity` keys may be added. */
   constructor(capacity: number) {
-    this.size = Math.ceil(capacity * 1.1) + 1;
-    this.slots = new Int32Array(3 * this.size);
+    const size = Math.ceil(capacity * 1.1) + 1;
+    this.slots = new Int32Array(3 * size);
+    this.scale = size / 2 ** 30;
   }
 
   /** The slot of this key, or -1. */
@@ -53,7 +55,8 @@ export class PairTable {
 
   private probe(a: number, b: number): number {
     const { slots } = this;
-    let slot = 3 * ((Math.imul(Math.imul(a, 0x9e3779b1) ^ b, 0x85ebca6b) >>> 1) % this.size);
+    const hash = Math.imul(Math.imul(a, 0x9e3779b1) ^ b, 0x85ebca6b) >>> 2;
+    let slot = 3 * ((hash * this.scale) | 0);
     while (slots[slot + 1] !== 0 && (slots[slot] !== a || slots[slot + 1] !== b + 1)) {
       slot += 3;
       if (slot === slots.length) slot = 0;

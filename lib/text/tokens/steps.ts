@@ -11,6 +11,7 @@ export interface Steps {
   idOf(token: string): number;
   /** Each added token, as it is written and as it is looked for. */
   addedTexts: string[];
+  isUnigram: boolean;
 }
 
 type Step = (text: string, isFirst: boolean, ids: number[]) => void;
@@ -60,6 +61,7 @@ export function openSteps(description: Description): Steps {
   const run = findTokens(raw, (text, isFirst, ids) => afterNormalizing(normalize(text), isFirst, ids));
   return {
     normalize,
+    isUnigram: Array.isArray(description.model.vocab),
     addedTexts: [...added, ...normalized].map(({ content }) => content),
     encode(text) {
       const ids: number[] = [];
