@@ -33,6 +33,7 @@ export const {
   rfft,
   scan,
   select,
+  service,
   sort,
   topK,
   Stream,

@@ -71,4 +71,9 @@ export type {
   SubmitOptions,
 } from './pipeline/pipeline-types.ts';
 export { ragged } from './pipeline/shared/ragged.ts';
+export type { ServiceState } from './service/core/front.ts';
+export type { CallOptions, ServiceMapOptions } from './service/core/options.ts';
+export type { Histogram, ServiceStats } from './service/core/stats.ts';
+export type { Batching, HostTensor, HostTensors } from './service/tensors/plan.ts';
+export { type Service, type ServiceOptions, service } from './service/tensors/service.ts';
 export * from './sources/index.ts';

@@ -90,7 +90,7 @@ const OWN_CUDA_OPTIONS =
 
 const collected = new FinalizationRegistry<number>((id) => addon().releaseModel(id));
 
-function checkFile(file: unknown): string | Uint8Array {
+export function checkFile(file: unknown): string | Uint8Array {
   if (file instanceof URL || (typeof file === 'string' && file.startsWith('file://'))) return fileURLToPath(file);
   if (typeof file === 'string' && file !== '' && !file.includes('\0')) return resolve(file);
   const view = file instanceof ArrayBuffer ? new Uint8Array(file) : file;

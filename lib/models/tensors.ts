@@ -75,7 +75,7 @@ export const showShape = (shape: TensorInfo['shape']): string => `[${shape.map((
 
 type Side = 'input' | 'output';
 
-function misuse(Kind: new (message: string) => Error, side: Side, port: Port, problem: string): Error {
+export function misuse(Kind: new (message: string) => Error, side: Side, port: TensorInfo, problem: string): Error {
   return new Kind(`The ${side} '${port.name}' is ${port.type.name} of shape ${showShape(port.shape)}, ${problem}.`);
 }
 
@@ -90,7 +90,7 @@ function checkNames(side: Side, ports: Port[], given: unknown): asserts given is
   }
 }
 
-function checkShape(side: Side, port: Port, shape: unknown): readonly number[] {
+export function checkShape(side: Side, port: TensorInfo, shape: unknown): readonly number[] {
   if (!Array.isArray(shape)) throw misuse(TypeError, side, port, `and its shape must be a list, not ${show(shape)}`);
   for (const size of shape) checkInteger(`A dimension of the ${side} '${port.name}'`, size, 0);
   const wanted = port.shape;
@@ -130,7 +130,7 @@ function unpack(
   );
 }
 
-function shapeFromLength(port: Port, length: number): number[] {
+export function shapeFromLength(port: TensorInfo, length: number): number[] {
   const fixed = port.shape.filter((size) => typeof size === 'number');
   const [open, unit] = [port.shape.length - fixed.length, lengthOf(fixed)];
   if (open > 1) throw misuse(TypeError, 'input', port, 'so its length does not tell its shape. Give { data, shape }');

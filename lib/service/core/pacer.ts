@@ -1,13 +1,13 @@
 import { setImmediate } from 'node:timers';
-import { now } from '../../clock.ts';
+import { shared } from '../../thread-state.ts';
 
 /** How long services may keep the event loop before timers and I/O get a turn. */
 const TURN_MS = 0.4;
 
-let busySince: number | undefined;
+const thread = shared('pacer', (): { busySince?: number } => ({}));
 
 function turned(): void {
-  busySince = undefined;
+  thread.busySince = undefined;
 }
 
 /**
@@ -15,8 +15,8 @@ function turned(): void {
  * go on from `setImmediate`.
  */
 export function isTurnDue(): boolean {
-  if (busySince !== undefined) return now() - busySince > TURN_MS;
-  busySince = now();
+  if (thread.busySince !== undefined) return performance.now() - thread.busySince > TURN_MS;
+  thread.busySince = performance.now();
   setImmediate(turned);
   return false;
 }

@@ -1,0 +1,69 @@
+// Runs a model on host tensors.
+import { now } from '../../../clock.ts';
+import { array, type DeviceArray } from '../../../device/array.ts';
+import { synchronize } from '../../../device/task.ts';
+import { hasCode } from '../../../errors.ts';
+import type { Model } from '../../../models/model.ts';
+import type { Tensor, TensorInfo } from '../../../models/tensors.ts';
+import type { Given, HostTensor, Shape } from '../plan.ts';
+
+export class Runner {
+  readonly net: Model;
+  readonly inputs: readonly TensorInfo[];
+  readonly onGpu: boolean;
+  /** Why the model last refused a run that was only tried. */
+  refusal: unknown;
+
+  constructor(net: Model) {
+    this.net = net;
+    this.inputs = [...net.inputs, ...net.optionalInputs];
+    this.onGpu = net.device.startsWith('cuda');
+  }
+
+  run(given: Given): Promise<HostTensor[]> {
+    return this.#with(given, (outputs) =>
+      Promise.all(outputs.map(async ({ data, shape }) => ({ data: await data.read(), shape }))),
+    );
+  }
+
+  /** Leaves the outputs on the device, and tells how long the run took. */
+  time(given: Given): Promise<{ shapes: Shape[]; ms: number }> {
+    return this.#with(given, async (outputs, startedAt) => {
+      await synchronize();
+      return { shapes: outputs.map(({ shape }) => shape), ms: now() - startedAt };
+    });
+  }
+
+  /** Undefined if the model refuses the run, or the device has no room for it. */
+  async attempt<T>(run: Promise<T>): Promise<T | undefined> {
+    try {
+      return await run;
+    } catch (error) {
+      if (!hasCode(error, 'MODEL_FAILED') && !hasCode(error, 'OUT_OF_MEMORY')) throw error;
+      this.refusal = error;
+      return undefined;
+    }
+  }
+
+  async #with<T>(given: Given, use: (outputs: Tensor[], startedAt: number) => Promise<T>): Promise<T> {
+    const arrays: DeviceArray[] = [];
+    try {
+      const inputs: Record<string, Tensor> = {};
+      for (const [at, { name, type }] of this.inputs.entries()) {
+        const tensor = given[at];
+        if (!tensor) continue;
+        const data = array(tensor.data) as DeviceArray;
+        arrays.push(data);
+        inputs[name] = { data: data.view(type), shape: tensor.shape };
+      }
+      await synchronize();
+      const startedAt = now();
+      const made = await this.net.run(inputs);
+      const outputs = this.net.outputs.map(({ name }) => made[name]);
+      arrays.push(...outputs.map(({ data }) => data));
+      return await use(outputs, startedAt);
+    } finally {
+      for (const each of arrays) each.dispose();
+    }
+  }
+}
