@@ -2,6 +2,7 @@
 import { internals } from 'pinring';
 import { describe, expect, test } from 'vitest';
 import { failureOf, until } from '../support/index.ts';
+import { collect } from './support.ts';
 
 // An item is a string. The engine gives it back in capitals, unless it is one of the words below.
 const source = `module.exports.open = async (params) => {
@@ -54,12 +55,6 @@ const words = (count, start = 'w') => Array.from({ length: count }, (_, at) => `
 const capitals = (texts) => texts.map((it) => it.toUpperCase());
 const outcomes = async (calls) =>
   (await Promise.allSettled(calls)).map((it) => it.value ?? it.reason.code ?? it.reason.message);
-
-async function collect(iterable) {
-  const all = [];
-  for await (const item of iterable) all.push(item);
-  return all;
-}
 
 describe.each([false, true])('with isolate %s', (isolate) => {
   test('calls of one group share tasks, and a bad one fails alone', () =>

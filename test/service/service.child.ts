@@ -1,0 +1,26 @@
+import { deepStrictEqual, doesNotMatch, ok } from 'node:assert';
+import { readFileSync, writeSync } from 'node:fs';
+import { internals, service } from 'pinring';
+import { linear } from '../models/models.ts';
+
+const [, , name] = process.argv;
+const served = await service(linear(1, 1, [2]), { isolate: name !== 'warm' });
+
+if (name === 'warm') {
+  const captures = () => internals.addon().inspectReport().calls.capture;
+  const before = captures();
+  ok(before > 8, `${before} captures`);
+  for (const rows of [1, 5, 5, 40, 40, 300, 300]) {
+    const answers = await Promise.all(Array.from({ length: rows }, (_, at) => served.run({ x: Float32Array.of(at) })));
+    for (const [at, { y }] of answers.entries()) deepStrictEqual([...y.data], [2 * at]);
+  }
+  deepStrictEqual(captures(), before);
+} else {
+  deepStrictEqual([...(await served.run({ x: Float32Array.of(3) })).y.data], [6]);
+  doesNotMatch(readFileSync('/proc/self/maps', 'utf8'), /libcuda\.|libonnxruntime/);
+  const { pid } = served.stats();
+  writeSync(1, String(pid));
+  // A stopped child cannot notice anything by itself.
+  if (name === 'killed') process.kill(pid, 'SIGSTOP');
+  if (name === 'killed') process.kill(process.pid, 'SIGKILL');
+}
