@@ -218,7 +218,7 @@ describe.skipIf(real.length === 0)('gives the ids of Python', () => {
       // A run that gives few tokens gives the same ones at any length.
       const huge = hugeTexts(300_000);
       for (const [i, like] of (isPublished ? hugeTexts(3000) : []).entries()) {
-        if (!encode(like)[2]) expect(encode(huge[i])).toEqual(encode(like));
+        if (encode(like)[0].length < 12) expect(encode(huge[i])).toEqual(encode(like));
       }
 
       const text = randomTexts(100, index).join(' ');
