@@ -12,6 +12,8 @@ import { NOT_YET, TaskFeed } from './task-feed.ts';
 /** Timers and I/O get a turn this often. A reader that always finds a result would starve them. */
 const TURN_MS = 0.5;
 
+const REFILLS_A_LAP = 16;
+
 type Step = IteratorResult<AnyResult>;
 const DONE: Step = Object.freeze({ value: undefined, done: true });
 
@@ -231,7 +233,7 @@ export class Mapping implements Waiter {
       while (line.peek()?.isLive === false) {
         const { result, failure } = line.shift() as MappedTask;
         this.taken--;
-        if (!settings.isRun || this.requests.hasRoom) this.feed();
+        if (!settings.isRun || this.#isRefillDue()) this.feed();
         if (result && settings.isRun) this.#gaveAt = time;
         if (result) return { value: result, done: false };
         if (failure && !settings.onError) throw failure.error;
@@ -245,6 +247,14 @@ export class Mapping implements Waiter {
       throw error;
     }
     return this.end();
+  }
+
+  // Offers are cheaper several at a time, since each round takes the ring's counters out of the workers' caches. So while
+  // a run has more results to read, it lets a small share of its slots stand free.
+  #isRefillDue(): boolean {
+    const { ahead } = this.settings;
+    const mayWait = ahead - this.taken < ahead / REFILLS_A_LAP && this.line.peek()?.isLive === false;
+    return !mayWait && this.requests.hasRoom;
   }
 
   async #waitForStep(): Promise<Step> {
