@@ -81,7 +81,7 @@ async function open(report: Report): Promise<void> {
 
 async function scale(report: Report): Promise<void> {
   const work = { bytes: 64 * KIB, fill: true };
-  const items = [{ producers: 8 }, { producers: 80 }, { producers: 8, slots: 2560 }].map((settings) => ({
+  const items = [{ producers: 8 }, { producers: 80 }, { producers: 8, slots: 5120 }].map((settings) => ({
     work,
     settings,
   }));

@@ -25,7 +25,12 @@ export async function graphs(report: Report): Promise<void> {
       { label: `${label}, loop, no graphs`, work: looped, settings: { graphs: false } },
     ];
   });
-  const times = await measure(report, items);
+  const halfRing = [BODIES[0], BODIES[3]].map(({ label, work }) => ({
+    label: `${label}, 256 slots`,
+    work,
+    settings: { slots: 256 },
+  }));
+  const times = (await measure(report, [...items, ...halfRing])).slice(0, items.length);
   const [repeated, looped, direct] = [0, 1, 2].map((way) => times.filter((_, i) => i % 3 === way));
   const [one, oneApart, eight, eightApart] = repeated;
   const [oneInOrder, eightInOrder] = [expert('1 kernel, graph in order'), expert('8 kernels, graph in order')];

@@ -18,7 +18,7 @@ const MAX_SLOTS = 16_384;
 
 /** Enough small slots to ride out a thread's waking, and few enough large ones to stay near the processor's cache. */
 const RING_BYTES = 32 << 20;
-const MOST_DEFAULT_SLOTS = 256;
+const MOST_DEFAULT_SLOTS = 512;
 
 export interface ResolvedOptions {
   /** A URL, one of pinring's own jobs, or a module to run on this thread. */
