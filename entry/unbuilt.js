@@ -39,5 +39,6 @@ export const {
   Stream,
   synchronize,
   task,
+  videoFrames,
   withPriority,
 } = createRequire(import.meta.url)('./unbuilt.cjs');

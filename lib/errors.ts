@@ -9,6 +9,7 @@ export type ErrorCode =
   | 'UNSUPPORTED'
   | 'MODEL_LOAD_FAILED'
   | 'MODEL_FAILED'
+  | 'VIDEO_FAILED'
   | 'JOB_LOAD_FAILED'
   | 'PRODUCER_FAILED'
   | 'CONSUMER_FAILED'

@@ -27,6 +27,8 @@ export {
 export type { ImageDecoderOptions, PictureOptions, PixelType } from './media/options.ts';
 export { decodeReasons } from './media/reasons.ts';
 export type { ImageRegion } from './media/regions.ts';
+export { type VideoFrames, videoFrames } from './media/video/frames.ts';
+export type { VideoOptions } from './media/video/options.ts';
 export { type Model, type ModelOptions, type ModelStats, model } from './models/model.ts';
 export type { Tensor, TensorInfo, Tensors } from './models/tensors.ts';
 export { type CastOptions, cast } from './ops/cast.ts';

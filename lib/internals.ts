@@ -4,6 +4,7 @@ import { compile, prepare } from './compiler/index.ts';
 import { prepareProgram } from './compiler/request.ts';
 import { addon } from './device/addon/load.ts';
 import { findDevice } from './device/devices.ts';
+import { videoEnginesOf } from './media/video/codecs.ts';
 import { openRuntime } from './models/runtime.ts';
 import { findCublas, findCudaHeaders, findNvrtc, findNvrtcCopies } from './platform/cuda-libraries.ts';
 import { openFront } from './service/core/front.ts';
@@ -22,4 +23,5 @@ export const internals = {
   openRuntime,
   prepare,
   prepareProgram,
+  videoEnginesOf,
 };

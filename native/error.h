@@ -29,6 +29,7 @@ inline constexpr const char* kOutOfThreads = "OUT_OF_THREADS";
 inline constexpr const char* kFault = "DEVICE_FAULT";   // lasts until the process ends
 inline constexpr const char* kDriver = "DRIVER_ERROR";  // one call was refused; the device still works
 inline constexpr const char* kUnsupported = "UNSUPPORTED";
+inline constexpr const char* kVideoFailed = "VIDEO_FAILED";
 inline constexpr const char* kWouldDeadlock = "WOULD_DEADLOCK";
 inline constexpr const char* kQueueFull = "QUEUE_FULL";
 inline constexpr const char* kDisposed = "DISPOSED";

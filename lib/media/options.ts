@@ -1,4 +1,4 @@
-// The options of imageDecoder(), and their form for the resize kernel.
+// The options for pictures, and their form for the resize kernel.
 import { checkBoolean, checkChoice, checkInteger, checkOptions, show } from '../check.ts';
 import { bytesOf, checkType, type FloatType, sameType } from '../device/elements.ts';
 import { bfloat16, float16 } from '../device/halves.ts';
@@ -49,7 +49,7 @@ export interface Settings extends PictureSettings {
   hardware: boolean;
 }
 
-const PICTURE_KEYS = ['width', 'height', 'fit', 'background', 'type', 'layout', 'channels', 'mean', 'std'];
+export const PICTURE_KEYS = ['width', 'height', 'fit', 'background', 'type', 'layout', 'channels', 'mean', 'std'];
 const MAX_SIDE = 16384;
 // Both in the order of resize-abi.cuh.
 const FITS = ['cover', 'contain', 'fill'] as const;
@@ -64,7 +64,7 @@ function forEachColour(name: string, value: number | ArrayLike<number>): number[
   return numbers;
 }
 
-function pictureSettingsOf(given: PictureOptions): PictureSettings {
+export function pictureSettingsOf(given: PictureOptions): PictureSettings {
   const { fit = 'cover', background = 0, layout = 'nchw', channels = 'rgb', mean = 0, std = 1 } = given;
   const width = checkInteger('width', given.width, 1, MAX_SIDE);
   const height = checkInteger('height', given.height, 1, MAX_SIDE);

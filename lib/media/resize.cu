@@ -80,25 +80,37 @@ __device__ void store(void* pixels, size_t at, int type, float value) {
   }
 }
 
-// Turns, resizes, crops and normalises. One thread for each output pixel, and one row of blocks for each picture.
-__global__ void resize(const Picture* __restrict__ pictures, void* pixels, unsigned char* ok, unsigned char* reasons,
-                       float* geometry, Target target) {
+// Turns, resizes, crops and normalises. One thread for each output pixel.
+__device__ void draw(const Picture& picture, void* pixels, float* geometry, const Target& target) {
   const int area = target.width * target.height, at = blockIdx.x * blockDim.x + threadIdx.x;
   if (at >= area) return;
-  const Picture& picture = pictures[blockIdx.y];
   const size_t index = picture.index;
-  const bool decoded = picture.reason == 0;
   if (at == 0) {
-    ok[index] = decoded;
-    reasons[index] = picture.reason;
     for (int i = 0; i < 6; i++) geometry[6 * index + i] = picture.geometry[i];
   }
 
   float colour[3] = {};
+  const bool decoded = picture.reason == 0;
   const bool isInside = decoded && sample(picture, at % target.width, at / target.width, colour);
   for (int c = 0; c < 3; c++) {
     const float level = !isInside ? target.background[c] : target.isBgr ? colour[2 - c] : colour[c];
     const size_t place = index * 3 * area + (target.channelsLast ? 3 * at + c : c * area + at);
     store(pixels, place, target.type, decoded ? level * target.scale[c] + target.shift[c] : 0);
   }
+}
+
+// One row of blocks for each picture.
+__global__ void resize(const Picture* __restrict__ pictures, void* pixels, unsigned char* ok, unsigned char* reasons,
+                       float* geometry, Target target) {
+  const Picture& picture = pictures[blockIdx.y];
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    ok[picture.index] = picture.reason == 0;
+    reasons[picture.index] = picture.reason;
+  }
+  draw(picture, pixels, geometry, target);
+}
+
+// A video's frames come one by one, and are not worth a copy of their descriptions to the device.
+__global__ void resizeFrame(Picture picture, void* pixels, float* geometry, Target target) {
+  draw(picture, pixels, geometry, target);
 }

@@ -121,7 +121,7 @@ Napi::Object initialize(Napi::Env env, Napi::Object exports) {
   define(exports, "exiting", exiting);
   for (auto* defineSome : {defineDevices, defineStreams, defineArrays, definePins, defineKernels, defineMatmul,
                            defineExternal, defineModels, defineDeviceSlots, defineHostCopy, defineProcesses, defineFft,
-                           defineImages, defineProfiler, defineInspect}) {
+                           defineImages, defineVideo, defineProfiler, defineInspect}) {
     defineSome(exports);
   }
   return exports;

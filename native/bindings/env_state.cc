@@ -46,6 +46,7 @@ void EnvState::end() {
   events.items.clear();
   kernels.items.clear();
   models.items.clear();
+  videoDecoders.items.clear();
   callbacks.items.clear();
   faultCallbacks.items.clear();
   pending_.clear();

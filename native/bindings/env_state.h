@@ -3,6 +3,7 @@
 
 #include <napi.h>
 
+#include <cstring>
 #include <unordered_map>
 
 #include "bindings/mailbox.h"
@@ -18,6 +19,9 @@ namespace pinring {
 
 namespace onnx {
 class Model;
+}
+namespace nvdec {
+class Decoder;
 }
 
 using Info = const Napi::CallbackInfo&;
@@ -136,6 +140,7 @@ class EnvState {
   Table<PinEntry> pins{"pinned memory"};
   Table<std::shared_ptr<Kernel>> kernels{"kernel"};
   Table<ModelEntry> models{"model"};
+  Table<std::shared_ptr<nvdec::Decoder>> videoDecoders{"video decoder"};
   Table<SlotsEntry> deviceSlots{"consumer"};
   Table<Napi::FunctionReference> callbacks{"callback"};
   Table<FaultEntry> faultCallbacks{"callback"};
@@ -175,6 +180,14 @@ Napi::Value addArray(EnvState&, std::shared_ptr<DeviceMemory>, Napi::Value holde
 // Tells the collector of memory that it would free by collecting an array or a model.
 void countHeldBytes(EnvState&, std::size_t bytes);
 
+template <class Record>
+std::vector<Record> recordsOf(Napi::Value view) {
+  const Bytes bytes = bytesOf(view);
+  std::vector<Record> records(bytes.size / sizeof(Record));
+  if (!records.empty()) std::memcpy(records.data(), bytes.data, records.size() * sizeof(Record));
+  return records;
+}
+
 template <class Visit>
 void forEach(Napi::Value value, Visit visit) {
   auto list = value.As<Napi::Array>();
@@ -209,6 +222,7 @@ void defineHostCopy(Napi::Object);
 void defineProcesses(Napi::Object);
 void defineFft(Napi::Object);
 void defineImages(Napi::Object);
+void defineVideo(Napi::Object);
 void defineProfiler(Napi::Object);
 void defineInspect(Napi::Object);
 

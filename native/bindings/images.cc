@@ -1,7 +1,5 @@
 #include "media/images.h"
 
-#include <cstring>
-
 #include "bindings/env_state.h"
 
 namespace pinring {
@@ -13,14 +11,6 @@ Napi::Value openJpeg(EnvState& thread, Info info) {
     bool usesHardware = images::openLibrary(*device, path, preferHardware);
     return [usesHardware](Napi::Env env) { return Napi::Boolean::New(env, usesHardware); };
   });
-}
-
-template <class Record>
-std::vector<Record> recordsOf(Napi::Value view) {
-  const Bytes bytes = bytesOf(view);
-  std::vector<Record> records(bytes.size / sizeof(Record));
-  if (!records.empty()) std::memcpy(records.data(), bytes.data, records.size() * sizeof(Record));
-  return records;
 }
 
 // Decodes on the decoder's own stream, into its own arrays. So it can run ahead of the caller's stream, where the

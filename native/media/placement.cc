@@ -37,6 +37,10 @@ struct Reading {
     end = size - begin;
     begin = flippedBegin;
   }
+  void resize(double to) {
+    for (double* each : {&at[0], &at[1], &at[2], &radius, &begin, &end}) *each *= to / size;
+    size = to;
+  }
   int first() const { return static_cast<int>(std::clamp(std::floor(begin), 0.0, size)); }
   int last() const { return static_cast<int>(std::clamp(std::ceil(end), 0.0, size)) - 1; }
 };
@@ -59,7 +63,8 @@ Source rgbSource(std::uint64_t address, unsigned width, unsigned height, unsigne
 
 Picture place(const Source& source, const Region* part, const Target& target) {
   const unsigned turn = source.orientation;
-  const double width = turn >= 5 ? source.height : source.width, height = turn >= 5 ? source.width : source.height;
+  const double squareWidth = std::max(std::round(source.width * source.pixelAspect), 1.0);
+  const double width = turn >= 5 ? source.height : squareWidth, height = turn >= 5 ? squareWidth : source.height;
   const Region region = part ? *part : Region{0, 0, 0, width, height, 0};
 
   double shrinkX = region.width / target.width, shrinkY = region.height / target.height;
@@ -73,7 +78,7 @@ Picture place(const Source& source, const Region* part, const Target& target) {
   auto reading = [&](double right, double down, double centre, double extent, double size) {
     const Linear at{right, down, centre - right * x.middle - down * y.middle};
     const double reach = region.angle == 0 ? extent / 2 : HUGE_VAL;
-    return Reading{at, std::max(std::hypot(right, down), 1.0), centre - reach, centre + reach, size};
+    return Reading{at, std::hypot(right, down), centre - reach, centre + reach, size};
   };
   Reading columns = reading(cos * x.shrink, -sin * y.shrink, centreX, region.width, width);
   Reading rows = reading(sin * x.shrink, cos * y.shrink, centreY, region.height, height);
@@ -82,6 +87,7 @@ Picture place(const Source& source, const Region* part, const Target& target) {
   if (turn >= 5) std::swap(columns, rows);
   if (turn == 2 || turn == 3 || turn == 7 || turn == 8) columns.flip();
   if (turn == 3 || turn == 4 || turn == 6 || turn == 7) rows.flip();
+  columns.resize(source.width);
 
   Picture picture{};
   picture.frame = source.frame;
@@ -89,7 +95,7 @@ Picture place(const Source& source, const Region* part, const Target& target) {
     const Reading& of = axis == 0 ? columns : rows;
     const Linear ofCentres{of.at[0], of.at[1], of.at[2] + (of.at[0] + of.at[1] - 1) / 2};
     std::copy(ofCentres.begin(), ofCentres.end(), picture.centre[axis]);
-    picture.radius[axis] = of.radius;
+    picture.radius[axis] = std::max(of.radius, 1.0);
   }
   picture.source = {columns.first(), rows.first(), columns.last(), rows.last()};
   picture.output = {x.first, y.first, x.last, y.last};

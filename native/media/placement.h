@@ -12,6 +12,7 @@ struct Source {
   Frame frame;
   unsigned width, height;    // as it is stored
   unsigned orientation = 1;  // EXIF's
+  double pixelAspect = 1;    // a stored pixel's width over its height
 };
 
 // Rows with no gaps, of samples up to `maxValue`. Above 255 they have two bytes.

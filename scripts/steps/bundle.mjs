@@ -17,12 +17,21 @@ const common = {
   logLevel: 'warning',
 };
 
+const folderOf = (name) =>
+  createRequire(import.meta.url)
+    .resolve.paths(name)
+    .map((path) => join(path, name))
+    .find(existsSync);
+
 async function workerScript(name) {
   const { outputFiles } = await build({
     ...common,
     entryPoints: [`workers/${name}.ts`],
     format: 'iife',
     write: false,
+    // The video worker holds much of mediabunny, and every import of pinring has to skip over its text.
+    ...(name === 'video' && { minify: true, lineLimit: 200 }),
+    alias: { 'mediabunny-codec-data': join(folderOf('mediabunny'), 'dist/modules/src/codec-data.js') },
     plugins: [lazyBuiltins],
     define: { 'import.meta.url': 'undefined' },
     banner: { js: "import('node:module').then(({ createRequire }) => { const require = createRequire('/');" },
@@ -140,12 +149,8 @@ export function copyHeaders() {
 
 /** For the packages that NOTICE names. */
 export function copyLicenses() {
-  const { resolve } = createRequire(import.meta.url);
-  for (const name of ['@huggingface/tokenizers', 'node-addon-api', 'node-api-headers']) {
-    const folder = resolve
-      .paths(name)
-      .map((path) => join(path, name))
-      .find(existsSync);
+  for (const name of ['@huggingface/tokenizers', 'mediabunny', 'node-addon-api', 'node-api-headers']) {
+    const folder = folderOf(name);
     const file = readdirSync(folder).find((it) => it.startsWith('LICENSE'));
     cpSync(join(folder, file), join(root, 'dist/licenses', `${basename(name)}.txt`));
   }

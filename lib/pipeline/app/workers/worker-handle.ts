@@ -4,13 +4,13 @@ import { type Deferred, deferred } from '../../../clock.ts';
 import { runTask } from '../../../device/scope.ts';
 import { type Inlined, isInlined } from '../../../inlined.ts';
 import { mainScript } from '../../../platform/main-script.ts';
+import { startThread } from '../../../start-thread.ts';
 import { unpackError } from '../../shared/errors.ts';
 import type { FromWorker, JobModule, ToWorker, WorkerData, WorkerInit } from '../../shared/messages.ts';
 import type { ValueStore } from '../../shared/slot-values.ts';
 import { WorkerStatus } from '../../shared/worker-status.ts';
 import { Session } from '../../worker/session.ts';
 import { ROLES } from './roles.ts';
-import { startThread } from './start-thread.ts';
 
 export interface HandleEvents extends ValueStore {
   message(message: FromWorker): void;
