@@ -9,6 +9,7 @@ import { type Report, sizeName } from './report.ts';
 import { batcher } from './requests.ts';
 import { graphs } from './small-chunks.ts';
 import { text, textInJavaScript } from './text/text.ts';
+import { video } from './video/index.ts';
 
 const LARGE = [MIB, 4 * MIB, 16 * MIB];
 const SIZES = [4 * KIB, 64 * KIB, ...LARGE];
@@ -114,4 +115,5 @@ export const SECTIONS: Record<string, { about: string; run(report: Report): Prom
   text: { about: 'real text to vectors, against PyTorch and sentence-transformers', run: text },
   textjs: { about: 'the same against transformers.js, on the GPU and on the CPU device', run: textInJavaScript },
   jpeg: { about: 'JPEG files into ResNet-50, against the model alone and PyTorch', run: jpeg },
+  video: { about: '1080p H.264 files to 224 x 224, against a bare decoding loop and FFmpeg', run: video },
 };

@@ -1,8 +1,6 @@
 // The parts of libnvcuvid's interface that pinring uses. test/media/nvcuvid.cc holds them to NVIDIA's headers.
 #pragma once
 
-#include "driver.h"
-
 namespace pinring::nvcuvid {
 
 enum Codec { kH264 = 4, kHevc = 8, kVp9 = 10, kAv1 = 11 };
@@ -73,7 +71,7 @@ struct Packet {
 struct MapSettings {
   int isProgressive, isSecondField, isTopFieldFirst, isUnpairedField;
   unsigned long long reserved[5];
-  StreamHandle stream;
+  void* stream;
   unsigned long long unused[25];
 };
 

@@ -8,7 +8,7 @@ import { internals, Stream, videoFrames } from 'pinring';
 const [mode, path] = workerData ?? process.argv.slice(2);
 const small = { width: 32, height: 32, batch: 4 };
 const many = Array(200).fill(path);
-const allocated = () => internals.addon().inspect().allocatedBytes;
+const allocated = () => internals.addon().inspectReport().allocatedBytes;
 
 if (mode === 'terminate' && isMainThread) {
   const worker = new Worker(new URL(import.meta.url), { workerData: [mode, path] });
@@ -34,10 +34,6 @@ if (mode === 'terminate' && isMainThread) {
   const count = (word) => readFileSync(process.env.PINRING_TEST_NVCUVID_LOG, 'utf8').split(`${word}\n`).length;
   while (count('close') < count('open')) await sleep(1);
 } else {
-  if (mode === 'no-ffmpeg') {
-    await videoFrames(path, small).next(); // compiles the kernel, which needs PATH
-    process.env.PATH = '/nowhere';
-  }
   globalThis.kept = videoFrames(many, small);
   await globalThis.kept.next();
   if (parentPort) {

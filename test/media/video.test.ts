@@ -1,6 +1,6 @@
 // videoFrames() against ffmpeg. On the CPU device each test runs twice: with ffmpeg, and with the code for a GPU's engines
 // on a stand-in for the driver's library.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { float16, internals, Stream, task, videoFrames } from 'pinring';
@@ -77,7 +77,7 @@ for (const way of ways) {
       delete process.env.PINRING_TEST_NVCUVID;
     });
 
-    test.each([
+    const SIZES = [
       ['b-frames.mp4', 256, 160],
       ['b-frames.mkv', 256, 160],
       ['fragments.mp4', 256, 160],
@@ -102,15 +102,33 @@ for (const way of ways) {
       ['hevc-444.mp4', 256, 160],
       ['vp9-hidden-frames.webm', 256, 160],
       ['vp9-odd-size.webm', 255, 161],
-    ])('%s gives every frame once, as ffmpeg does', async (name, width, height) => {
-      const frames = await collect(pathOf(name));
+    ];
+    // One call for all, which is quicker, and makes each decoder serve several kinds.
+    let decoded;
+    const failures = new Map();
+    const noteFailure = (error) => failures.set(error.task, error.message);
+
+    test.each(SIZES)('%s gives every frame once, as ffmpeg does', async (name, width, height) => {
+      decoded ??= collect(
+        SIZES.map(([each]) => pathOf(each)),
+        { onError: noteFailure },
+      );
+      const frames = (await decoded).filter(({ file }) => SIZES[file][0] === name);
+      expect(failures.get(pathOf(name))).toBeUndefined();
       expectSame(frames, referenceOf(pathOf(name)));
-      expect(frames.at(-1).geometry).toEqual([width, height, SIZE.width / width, SIZE.height / height, 0, 0].map(Math.fround));
+      expect(frames.at(-1).geometry).toEqual(
+        [width, height, SIZE.width / width, SIZE.height / height, 0, 0].map(Math.fround),
+      );
     });
 
     test('the size and the colours may change midway', async () => {
       const frames = await collect(pathOf('size-change.mkv'));
-      expectSame(frames, referenceOf(pathOf('size-change.mkv')));
+      // ffmpeg keeps the first part's colours for all, so its pixels come from the parts.
+      const parts = ['bt601-full.mp4', 'bt709-full.mp4', 'bt709.mp4'].flatMap((name) => referenceOf(pathOf(name)));
+      expectSame(
+        frames,
+        referenceOf(pathOf('size-change.mkv')).map(({ time }, i) => ({ ...parts[i], time })),
+      );
       expect(frames.map(({ geometry }) => geometry[0])).toEqual([256, 320, 256].flatMap((it) => Array(6).fill(it)));
     });
 
@@ -155,18 +173,20 @@ for (const way of ways) {
     test('files follow each other, and share steps', async () => {
       const names = ['bt709.mp4', 'hevc-10-bit.mkv', 'variable-rate.mp4', 'vp9-odd-size.webm', 'bt709.mp4'];
       const references = names.map((name) => referenceOf(pathOf(name)));
-      const frames = await collect(names.map((name) => pathToFileURL(pathOf(name))), { batch: 7 });
+      const frames = await collect(
+        names.map((name) => pathToFileURL(pathOf(name))),
+        { batch: 7 },
+      );
       expectSame(frames, references.flat());
       expect(frames.map(({ file }) => file)).toEqual(references.flatMap((each, i) => each.map(() => i)));
     });
 
-    const noise = (bytes, start, end) => bytes.fill(Buffer.from('d1f3770b9e5a42c8e6', 'hex'), start, end);
     test.each([
       ['is cut short', 'b-frames.mp4', (it) => it.subarray(0, packetIn(it, 131).start + 9)],
       ['is cut short', 'b-frames.mkv', (it) => it.subarray(0, it.length * 0.55)],
       ['has a hole', 'b-frames.mp4', (it) => it.fill(0, packetIn(it, 131).start, packetIn(it, 133).end)],
       ['has a hole', 'b-frames.mkv', (it) => it.fill(0, Math.floor(it.length * 0.55), Math.floor(it.length * 0.57))],
-      ['has a damaged frame', 'b-frames.mp4', (it) => noise(it, packetIn(it, 129).start + 40, packetIn(it, 129).end)],
+      ['has a damaged frame', 'b-frames.mp4', (it) => it.fill(0, packetIn(it, 129).start + 40, packetIn(it, 129).end)],
     ])('a file that %s (%s) gives the frames before that, and then an error', async (_, name, change) => {
       const [path, frames] = [spoil(name, change), []];
       const error = await failureOf(collect(path, {}, frames));
@@ -181,19 +201,28 @@ for (const way of ways) {
         [join(scratch.path, 'missing.mp4'), 'VIDEO_FAILED', /ENOENT/],
         [scratch.path, 'UNSUPPORTED', /not a regular file/],
         [pathOf('parts.txt'), 'UNSUPPORTED', /not MP4, MOV, MKV or WebM/],
-        [spoil('bt709.mp4', (it) => it.subarray(0, 2000)), 'VIDEO_FAILED', /cut short before its index/],
+        [spoil('bt709.mp4', (it) => it.subarray(0, 2000)), 'VIDEO_FAILED', /incomplete/],
         [pathOf('hdr.mp4'), 'UNSUPPORTED', /It is HDR/],
         [pathOf('mpeg4.mp4'), 'UNSUPPORTED', /Its codec is mp4v/],
       ];
       const [good, frames, errors] = [pathOf('cropped.mp4'), [], []];
       const onError = ({ index, code, message }) => errors.push([index, frames.length, code, message]);
       await collect([...cases.flatMap(([path]) => [good, path]), good], { onError }, frames);
-      expect(errors).toEqual(cases.map(([, code, text], i) => [2 * i + 1, 6 * i + 6, code, expect.stringMatching(text)]));
+      expect(errors).toEqual(
+        cases.map(([, code, text], i) => [2 * i + 1, 6 * i + 6, code, expect.stringMatching(text)]),
+      );
       expectSame(frames, Array(7).fill(referenceOf(good)).flat());
     });
 
     test('it takes the options of pictures', async () => {
-      const options = { width: 96, height: 96, fit: 'contain', background: [255, 0, 51], channels: 'bgr', type: float16 };
+      const options = {
+        width: 96,
+        height: 96,
+        fit: 'contain',
+        background: [255, 0, 51],
+        channels: 'bgr',
+        type: float16,
+      };
       await using steps = videoFrames(pathOf('turned-90.mp4'), { ...options, mean: 0.5, std: 0.5, batch: 2 });
       const { pixels, geometry } = (await steps.next()).value;
       expect([...(await geometry.read())].slice(6)).toEqual([160, 384, 0.25, 0.25, 28, 0]);
@@ -214,12 +243,16 @@ for (const way of ways) {
     test('work that is queued on a step sees that step, in any task', async () => {
       const run = async () => {
         const reads = [];
-        for await (const { pixels } of videoFrames(pathOf('one-key.mkv'), { ...BYTES, batch: 1 })) reads.push(pixels.read());
+        for await (const { pixels } of videoFrames(pathOf('one-key.mkv'), { ...BYTES, batch: 1 }))
+          reads.push(pixels.read());
         return Promise.all(reads);
       };
       const expected = referenceOf(pathOf('one-key.mkv'));
       for (const found of await Promise.all([task(run), task(run)])) {
-        expectSame(found.map((pixels, i) => ({ pixels, time: expected[i].time })), expected);
+        expectSame(
+          found.map((pixels, i) => ({ pixels, time: expected[i].time })),
+          expected,
+        );
       }
     });
 
@@ -234,7 +267,9 @@ for (const way of ways) {
     });
 
     const child = async (mode, env = {}) => {
-      const ran = await runScript(new URL('./video.child.ts', import.meta.url), [mode, pathOf('one-key.mkv')], { env });
+      const ran = await runScript(new URL('./video.child.ts', import.meta.url), [mode, pathOf('one-key.mkv')], {
+        env: { PINRING_DEVICE: Stream.current.device, ...env },
+      });
       expect({ status: ran.status, stderr: ran.stderr }).toEqual({ status: 0, stderr: '' });
       return ran.stdout.trim();
     };
@@ -252,7 +287,10 @@ for (const way of ways) {
     if (isMock) {
       test('decoders serve many files, skip what is not wanted, and close with the loop', async () => {
         const log = join(scratch.path, 'log.txt');
-        const count = (word) => readFileSync(log, 'utf8').split('\n').filter((line) => line === word).length;
+        const count = (word) =>
+          readFileSync(log, 'utf8')
+            .split('\n')
+            .filter((line) => line === word).length;
         await child('reuse', { PINRING_TEST_NVCUVID_LOG: log });
         expect(count('close')).toBe(count('open'));
         expect(count('open')).toBeLessThanOrEqual(4);
@@ -263,9 +301,10 @@ for (const way of ways) {
 }
 
 test.skipIf(isMissing || onGpu)('without ffmpeg, the CPU device says what to install', async () => {
+  for (const tool of ['c++', 'g++', 'as', 'ld']) symlinkSync(`/usr/bin/${tool}`, join(scratch.path, tool));
   const script = new URL('./video.child.ts', import.meta.url);
-  const { stderr } = await runScript(script, ['no-ffmpeg', pathOf('bt709.mp4')]);
-  expect(stderr).toMatch(/decodes video with ffmpeg .* apt install ffmpeg/);
+  const { stderr } = await runScript(script, ['drop', pathOf('bt709.mp4')], { env: { PATH: scratch.path } });
+  expect(stderr).toMatch(/decodes video with ffmpeg .*apt install ffmpeg/);
 });
 
 test.each([

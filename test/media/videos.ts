@@ -103,7 +103,7 @@ export const canMock = ['/usr/include/ffnvcodec', '/usr/share/doc/libavcodec-dev
 export async function buildMock(folder) {
   const here = (path) => fileURLToPath(new URL(path, import.meta.url));
   const path = join(folder, 'libnvcuvid.so');
-  const flags = ['-std=c++17', '-O1', '-shared', '-fPIC', `-I${here('../../native')}`, `-I${here('../../build')}`];
+  const flags = ['-std=c++17', '-O1', '-shared', '-fPIC', `-I${here('../../native')}`];
   await promisify(execFile)('g++', [...flags, here('nvcuvid.cc'), '-o', path, '-lavcodec', '-lavutil']);
   return path;
 }

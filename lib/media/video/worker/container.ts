@@ -66,7 +66,7 @@ async function firstShownTime(sink: EncodedPacketSink, first: EncodedPacket): Pr
 async function trackOf(input: Input, fd: number, size: number): Promise<Track> {
   if (!(await input.canRead())) throw unsupported('It is not MP4, MOV, MKV or WebM.');
   const track = await input.getPrimaryVideoTrack();
-  if (!track) throw damaged('It has no video track, or it is cut short before its index.');
+  if (!track) throw damaged('It has no video track.');
   const codec = (await track.getCodec()) as Codec;
   if (!Object.hasOwn(CODECS, codec)) {
     const name = codec ?? (await track.getInternalCodecId());

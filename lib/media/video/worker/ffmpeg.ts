@@ -20,7 +20,9 @@ function argumentsFor(codec: Codec): string[] {
   const container = IVF_NAMES[codec] ? 'ivf' : codec === 'avc' ? 'h264' : 'hevc';
   return [
     // It must stop at damage, which it notices for sure only with one thread.
-    '-nostdin -v error -xerror -err_detect explode -threads 1',
+    '-nostdin -v error -xerror -threads 1',
+    // H.264's decoder marks a damaged frame. With this, it would also refuse to start at a recovery point.
+    `-err_detect ${codec === 'avc' ? '0' : 'explode'}`,
     // It must neither drop nor repeat a frame, as it does while it guesses the order of display, or to keep a rate.
     '-strict strict -r 25',
     `-noautorotate -probesize 32 -f ${container} -i pipe:0`,
