@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <fstream>
 #include <sstream>
 #include <thread>
@@ -92,6 +93,7 @@ int main(int, char** arguments) {
   call("cuDevicePrimaryCtxRetain", &context, 0);
 
   const auto start = std::chrono::steady_clock::now();
+  const std::clock_t cpuStart = std::clock();
   std::vector<Loop> loops(std::atoi(arguments[2]));
   std::vector<std::thread> threads;
   for (Loop& loop : loops) threads.emplace_back([&] { loop.run(context, file, std::atoi(arguments[3])); });
@@ -99,7 +101,8 @@ int main(int, char** arguments) {
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
   long frames = 0;
   for (const Loop& loop : loops) frames += loop.frames;
-  std::printf("{\"frames\":%ld,\"seconds\":%f}\n", frames, took.count());
+  const double cores = double(std::clock() - cpuStart) / CLOCKS_PER_SEC / took.count();
+  std::printf("{\"frames\":%ld,\"seconds\":%f,\"cores\":%f}\n", frames, took.count(), cores);
   std::fflush(stdout);
   std::_Exit(0);
 }

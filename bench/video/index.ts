@@ -57,10 +57,10 @@ async function bare(report: Report, clip: Clip, folder: string, repeats: number)
   (await import('./files.ts')).writeAnnexB(clip, file);
   await execute('g++', '-std=c++17', '-O2', '-pthread', here('./bare.cc'), '-o', program, '-ldl');
   async function run(threads: number, each: number): Promise<number> {
-    const timed: Timed = JSON.parse((await execute(program, file, `${threads}`, `${each}`)).stdout);
+    const timed: Run = JSON.parse((await execute(program, file, `${threads}`, `${each}`)).stdout);
     if (timed.frames !== threads * each * clip.packets.length)
       throw new Error(`The bare loop gave ${timed.frames} frames.`);
-    return add(report, `a bare loop, ${threads} decoder${threads > 1 ? 's' : ''}`, timed);
+    return add(report, `a bare loop, ${threads} decoder${threads > 1 ? 's' : ''}`, timed, `; ${digits(timed.cores)} cores`);
   }
   return [await run(1, 2), Math.min(await run(7, repeats), await run(14, repeats / 2))];
 }

@@ -1,6 +1,6 @@
 // A decoder on one of the GPU's engines. native/media/nvdec.cc does the work.
 import { addon } from '../../../device/addon/load.ts';
-import type { FrameResizer } from '../../../device/addon/media.ts';
+import type { FrameResizer, NativeMedia } from '../../../device/addon/media.ts';
 import { hasCode, messageOf } from '../../../errors.ts';
 import { CODECS, type Engines, kindName } from '../codecs.ts';
 import { unsupported } from './failures.ts';
@@ -10,8 +10,20 @@ import type { Decoder, Schedule, Segment } from './segment.ts';
 // Fewer would cost more calls, and more would delay the frames.
 const PACKETS_FOR_CALL = 8;
 
+// Decoders open one at a time, in their first call. Those calls take turns, so that the earliest frames come first.
+let opening: Promise<unknown> = Promise.resolve();
+
 export function nvdecDecoder(schedule: Schedule, resizer: FrameResizer, engines: Engines): Decoder {
   const handle = addon().openVideoDecoder(resizer);
+  let isOpen = false;
+
+  function call(feed: Parameters<NativeMedia['decodeVideo']>[1]): ReturnType<NativeMedia['decodeVideo']> {
+    if (isOpen) return addon().decodeVideo(handle, feed);
+    isOpen = true;
+    const result = opening.then(() => addon().decodeVideo(handle, feed));
+    opening = Promise.allSettled([result]);
+    return result;
+  }
 
   async function decode(segment: Segment): Promise<void> {
     const { format, packets: waiting } = segment;
@@ -34,7 +46,7 @@ export function nvdecDecoder(schedule: Schedule, resizer: FrameResizer, engines:
         packets.push({ bytes, rank: frame.rank, slot: frame.slot });
       }
       isLast = isAtEnd();
-      const { shown, error } = await addon().decodeVideo(handle, { codec, appearance, packets, isFirst, isLast });
+      const { shown, error } = await call({ codec, appearance, packets, isFirst, isLast });
       for (let i = 0; i < shown; i++) segment.markShown();
       if (error) throw error;
       schedule.notify();
