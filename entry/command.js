@@ -4,12 +4,13 @@ import { main, manifest } from '../scripts/steps/common.mjs';
 import ensureBuilt from './ensure-built.cjs';
 
 // Each is built from lib/cli/NAME/main.ts.
-const BUNDLED = ['install', 'doctor', 'demo'];
+const BUNDLED = ['install', 'doctor', 'demo', 'serve'];
 const USAGE = `Usage: pinring COMMAND
 
   install [--help] Fetch the libraries that suit this machine's GPU
   doctor [--json]  Check the runtime, driver, GPUs and libraries, and try them out
   demo [--help]    Show a pipeline hiding its copies and kernels behind its CPU work
+  serve [--help]   Serve ONNX files and text models over HTTP
   build            Build the addon for this machine, or a copy that came from git
   --version        Print the version
   --help           Print this`;
