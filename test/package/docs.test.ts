@@ -38,7 +38,7 @@ let globals;
 
 beforeAll(async () => {
   project = await install();
-  for (const name of ['@types', 'vitest', 'sharp', 'bullmq', 'ioredis']) {
+  for (const name of ['@types', '@huggingface', 'vitest', 'sharp', 'bullmq', 'ioredis', 'onnxruntime-node']) {
     symlinkSync(join(root, 'node_modules', name), join(project, 'node_modules', name));
   }
   const names = JSON.parse(
