@@ -10,7 +10,10 @@ const here = (path: string): string => fileURLToPath(new URL(path, import.meta.u
 export const FOLDER = process.env.PINRING_BENCH_MODELS ?? here('../../build/models');
 
 /** The ONNX file's path. Without Python and PyTorch it reports a skip, and gives undefined. */
-export async function exported(report: Report, name: 'encoder' | 'resnet50'): Promise<string | undefined> {
+export async function exported(
+  report: Report,
+  name: 'encoder' | 'bert' | 'resnet50' | 'resnet50_floats',
+): Promise<string | undefined> {
   const path = join(FOLDER, `${name}.onnx`);
   if (existsSync(path)) return path;
   try {

@@ -1,10 +1,11 @@
 import { deepStrictEqual, doesNotMatch, ok } from 'node:assert';
-import { readFileSync, writeSync } from 'node:fs';
+import { existsSync, readFileSync, writeSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { internals, service } from 'pinring';
 import { linear } from '../models/models.ts';
 
 const [, , name] = process.argv;
-const served = await service(linear(1, 1, [2]), { isolate: name !== 'warm' });
+let served = await service(linear(1, 1, [2]), { isolate: name !== 'warm' });
 
 if (name === 'warm') {
   const captures = () => internals.addon().inspectReport().calls.capture;
@@ -15,6 +16,10 @@ if (name === 'warm') {
     for (const [at, { y }] of answers.entries()) deepStrictEqual([...y.data], [2 * at]);
   }
   deepStrictEqual(captures(), before);
+} else if (name === 'dropped') {
+  const { pid } = served.stats();
+  served = undefined;
+  for (; existsSync(`/proc/${pid}`); await sleep(10)) (globalThis.Bun?.gc ?? internals.addon().collectV8Garbage)(true);
 } else {
   deepStrictEqual([...(await served.run({ x: Float32Array.of(3) })).y.data], [6]);
   doesNotMatch(readFileSync('/proc/self/maps', 'utf8'), /libcuda\.|libonnxruntime/);

@@ -314,6 +314,11 @@ describe.skipIf(!canRunModels)('a child process', () => {
     }).finally(folder.remove);
   });
 
+  test('ends when its service has been dropped', async () => {
+    const { status, stderr } = await runScript(new URL('./service.child.ts', import.meta.url), ['dropped']);
+    expect(status, stderr).toBe(0);
+  });
+
   test.each(['killed', 'finished'])(
     'ends when its parent is %s, and the parent never opens the device',
     async (how) => {

@@ -166,8 +166,8 @@ export class Dispatcher {
     let entries = waiting.retries.shift();
     if (!entries) {
       const first = waiting.first as Entry;
-      // A normal call is never held back for the sake of low-priority tasks.
-      const running = waiting === this.#low ? this.#running.length : waiting.running;
+      // Neither priority is held back because the other keeps the device busy.
+      const { running } = waiting;
       const budget = this.policy.budget(first.item, waiting.costBeside(first), freeLanes, running);
       if (budget === 0 && running > 0) return false;
       entries = waiting.take(budget);
@@ -205,7 +205,11 @@ export class Dispatcher {
     try {
       const task = this.policy.task(items);
       const result = await engine.run(task);
-      const { rows, used, padded } = this.policy.measure?.(task, items, result) ?? { rows: items.length, used: 0, padded: 0 };
+      const { rows, used, padded } = this.policy.measure?.(task, items, result) ?? {
+        rows: items.length,
+        used: 0,
+        padded: 0,
+      };
       if (!this.#leave(running)) return;
       counters.runs++;
       counters.rows += rows;

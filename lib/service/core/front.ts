@@ -19,10 +19,12 @@ const NEVER_MS = 2 ** 30;
 
 const closedError = (): PinringError => new PinringError('CLOSED', 'The service has been closed.');
 
-class Resources implements Shared {
+class Resources<Info> implements Shared {
   readonly options: Required<FrontOptions>;
   readonly counters = new Counters();
   readonly memory = new CallMemory();
+  /** The model that new calls go to. */
+  current: Supervisor<Info> | undefined;
   readonly #keepAlive = setInterval(() => {}, NEVER_MS).unref();
   #holds = 0;
 
@@ -45,22 +47,28 @@ class Resources implements Shared {
     }
   }
 
-  close(): void {
+  async close(): Promise<void> {
+    await this.current?.close();
     clearInterval(this.#keepAlive);
     this.memory.close();
   }
 }
 
+const dropped = new FinalizationRegistry<Resources<unknown>>((resources) => void resources.close());
+
 export class Front<Info = unknown> implements MapTarget {
-  readonly #resources: Resources;
-  #current: Supervisor<Info>;
+  readonly #resources: Resources<Info>;
   /** Reloads take turns, and closing waits for them. */
   #reloaded: Promise<unknown> = Promise.resolve();
   #closed: Promise<void> | undefined;
 
-  constructor(resources: Resources, first: Supervisor<Info>) {
+  constructor(resources: Resources<Info>) {
     this.#resources = resources;
-    this.#current = first;
+    dropped.register(this, resources, this);
+  }
+
+  get #current(): Supervisor<Info> {
+    return this.#resources.current as Supervisor<Info>;
   }
 
   /** That of the engine that new calls go to. */
@@ -119,7 +127,7 @@ export class Front<Info = unknown> implements MapTarget {
       if (this.#closed) throw closedError();
       const opened = await Supervisor.open(recipe, this.#resources);
       const old = this.#current;
-      this.#current = opened;
+      this.#resources.current = opened;
       await old.close();
     });
     this.#reloaded = reloaded.catch(() => {});
@@ -128,7 +136,8 @@ export class Front<Info = unknown> implements MapTarget {
 
   close(): Promise<void> {
     const resources = this.#resources;
-    this.#closed ??= resources.during(this.#reloaded.then(() => this.#current.close())).then(() => resources.close());
+    dropped.unregister(this);
+    this.#closed ??= resources.during(this.#reloaded.then(() => resources.close()));
     return this.#closed;
   }
 
@@ -160,11 +169,12 @@ export class Front<Info = unknown> implements MapTarget {
 
 /** Resolves when the engine is open. Of `options`, it reads and checks only those that every service has. */
 export async function openFront<Info>(recipe: Recipe<Info>, options: FrontOptions): Promise<Front<Info>> {
-  const resources = new Resources(checkFrontOptions(options));
+  const resources = new Resources<Info>(checkFrontOptions(options));
   try {
-    return new Front(resources, await resources.during(Supervisor.open(recipe, resources)));
+    resources.current = await resources.during(Supervisor.open(recipe, resources));
+    return new Front(resources);
   } catch (error) {
-    resources.close();
+    await resources.close();
     throw error;
   }
 }

@@ -61,7 +61,7 @@ export interface Policy<I extends Item = Item, Task = unknown, Result = unknown,
   release?(item: I): void;
   /**
    * The most cost for the next task, which takes at least `first`, the item that has waited longest. `waitingCost` is
-   * that of its group and priority. While some task is `running`, 0 means to wait for the next call or result.
+   * that of its group and priority. While tasks of that priority are `running`, 0 means to wait for the next call or result.
    */
   budget(first: I, waitingCost: number, freeLanes: number, running: number): number;
   task(items: I[]): Task;

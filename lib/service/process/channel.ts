@@ -1,6 +1,6 @@
 // Messages between a parent and its child, through a ring of bytes for each direction, in memory that both have mapped.
 // A side that expects a message soon looks for it in every turn of its event loop. Otherwise it says that it sleeps, and
-// the other side wakes it through a pipe. So a quick exchange makes no system call.
+// the other side wakes it through a pipe. So a quick exchange waits for no thread to wake.
 import { setImmediate } from 'node:timers';
 import { MAY_SPIN, now } from '../../clock.ts';
 import { addon } from '../../device/addon/load.ts';
@@ -16,6 +16,8 @@ const [WRITTEN, READ, SLEEPS, SIDE_WORDS] = [0, 32, 64, 96];
 const TURN_BYTES = 512 << 10;
 /** How long a side keeps looking after the last message. */
 const POLL_MS = MAY_SPIN ? 2 : 0;
+/** After this long it lets other threads have its core, since it may be waiting for one of them. */
+const UNYIELDING_MS = 0.05;
 
 export interface ChannelEnds extends Pages {
   receive(message: unknown): void;
@@ -95,7 +97,9 @@ export class Channel {
     // The other side has no use for the room that reading made, unless its ring was nearly full.
     if (hasWritten || hasRead > RING_BYTES - TURN_BYTES) this.#wakeOther();
     if (hasRead || hasWritten) this.#pollUntil = now() + POLL_MS;
-    if (now() < this.#pollUntil && this.#ends.isExpecting()) {
+    const leftMs = this.#pollUntil - now();
+    if (leftMs > 0 && this.#ends.isExpecting()) {
+      if (leftMs < POLL_MS - UNYIELDING_MS) addon().yieldCore();
       this.#lookAgain();
       return;
     }

@@ -116,18 +116,18 @@ function ownFile(file: ModelFile): Settings['file'] {
   return typeof checked === 'string' ? checked : new Uint8Array(checked);
 }
 
+// Not inside service(), where the policy's closure would keep a dropped service from being collected.
+function recipeFor(settings: Settings, devices: number): Recipe<Plan> {
+  return { engine, params: settings, policy: (plan) => new TensorPolicy(plan, settings.pads, devices) };
+}
+
 /** Loads an ONNX model behind a queue that batches its callers, and resolves when it is warm. */
 export async function service(file: ModelFile, options?: ServiceOptions): Promise<Service> {
   const checked = checkOptions('service()', options, KEYS);
   const settings = checkSettings(checked);
   const devices = checked.devices?.length ?? 1;
-  const recipeFor = (source: Settings['file']): Recipe<Plan> => ({
-    engine,
-    params: { ...settings, file: source },
-    policy: (plan) => new TensorPolicy(plan, settings.pads, devices),
-  });
   let current = ownFile(file);
-  const front = await openFront(recipeFor(current), checked);
+  const front = await openFront(recipeFor({ ...settings, file: current }, devices), checked);
   return {
     run: (inputs, given) => front.run(inputs, given),
     map: (inputs, given) => front.map(inputs, given),
@@ -152,7 +152,7 @@ export async function service(file: ModelFile, options?: ServiceOptions): Promis
     stats: () => front.stats(),
     async reload(next) {
       const source = next === undefined ? current : ownFile(next);
-      await front.reload(recipeFor(source));
+      await front.reload(recipeFor({ ...settings, file: source }, devices));
       current = source;
     },
     close: () => front.close(),

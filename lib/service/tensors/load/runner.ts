@@ -21,14 +21,17 @@ export class Runner {
   }
 
   run(given: Given): Promise<HostTensor[]> {
-    return this.#with(given, (outputs) =>
-      Promise.all(outputs.map(async ({ data, shape }) => ({ data: await data.read(), shape }))),
+    return this.#with(given, async (run) =>
+      Promise.all((await run()).map(async ({ data, shape }) => ({ data: await data.read(), shape }))),
     );
   }
 
   /** Leaves the outputs on the device, and tells how long the run took. */
   time(given: Given): Promise<{ shapes: Shape[]; ms: number }> {
-    return this.#with(given, async (outputs, startedAt) => {
+    return this.#with(given, async (run) => {
+      await synchronize();
+      const startedAt = now();
+      const outputs = await run();
       await synchronize();
       return { shapes: outputs.map(({ shape }) => shape), ms: now() - startedAt };
     });
@@ -45,7 +48,8 @@ export class Runner {
     }
   }
 
-  async #with<T>(given: Given, use: (outputs: Tensor[], startedAt: number) => Promise<T>): Promise<T> {
+  /** Copies the inputs to the device, and frees them and the outputs after `use`. */
+  async #with<T>(given: Given, use: (run: () => Promise<Tensor[]>) => Promise<T>): Promise<T> {
     const arrays: DeviceArray[] = [];
     try {
       const inputs: Record<string, Tensor> = {};
@@ -56,12 +60,11 @@ export class Runner {
         arrays.push(data);
         inputs[name] = { data: data.view(type), shape: tensor.shape };
       }
-      await synchronize();
-      const startedAt = now();
-      const made = await this.net.run(inputs);
-      const outputs = this.net.outputs.map(({ name }) => made[name]);
-      arrays.push(...outputs.map(({ data }) => data));
-      return await use(outputs, startedAt);
+      return await use(async () => {
+        const made = await this.net.run(inputs);
+        arrays.push(...Object.values(made).map(({ data }) => data));
+        return this.net.outputs.map(({ name }) => made[name]);
+      });
     } finally {
       for (const each of arrays) each.dispose();
     }

@@ -84,11 +84,17 @@ export function resized(ports: readonly Port[], sample: Given, sizes: readonly (
 /** Whether no element differs by more than `tolerance` times the largest. For integers it is the share that may differ. */
 export function agree(port: Port, one: HostTensor, other: HostTensor, tolerance: number): boolean {
   if (String(one.shape) !== String(other.shape)) return false;
+  if (Buffer.compare(bytesOf(one.data), bytesOf(other.data)) === 0) return true;
   const { kind, half } = infoOf(typeOf(port));
-  const [a, b] = [one, other].map(({ data }) => Float64Array.from(data as Uint16Array, half?.fromBits ?? Number));
-  const differing = (limit: number): number =>
-    a.reduce((count, value, at) => count + Number(!Object.is(value, b[at]) && !(Math.abs(value - b[at]) <= limit)), 0);
-  if (kind !== 'float') return differing(0) <= a.length * tolerance;
-  const largest = a.reduce((most, value) => (Number.isFinite(value) ? Math.max(most, Math.abs(value)) : most), 0);
-  return differing(largest * tolerance) === 0;
+  const numberOf = (half?.fromBits ?? Number) as (element: number | bigint) => number;
+  let [largest, worst, differing] = [0, 0, 0];
+  for (let at = 0; at < one.data.length; at++) {
+    const a = numberOf(one.data[at]);
+    const b = numberOf(other.data[at]);
+    if (Number.isFinite(a)) largest = Math.max(largest, Math.abs(a));
+    if (Object.is(a, b)) continue;
+    worst = Math.max(worst, Math.abs(a - b));
+    differing++;
+  }
+  return kind === 'float' ? worst <= largest * tolerance : differing <= one.data.length * tolerance;
 }

@@ -18,9 +18,12 @@ const ROW_SIZES = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256];
 const FEW_ROW_SIZES = [1, 4, 16, 32, 64, 128, 256];
 /** The default for shapes that were not measured. */
 const OTHER_ROWS = 32;
-/** A run may grow until it takes this long. After that it grows only while doubling it saves a tenth of a row's time. */
-const RUN_MS = 4;
-const MIN_GAIN = 1.1;
+/** A run may grow until it takes this long. After that it grows only while doubling it saves 5% of a row's time. */
+const RUN_MS = 5;
+const MIN_GAIN = 1.05;
+/** The limit lasts for the service's life, so a busy moment must not set it: a slow run is timed again, and there is a floor. */
+const TIMINGS = 3;
+const MIN_ROWS = 8;
 /** For a run's inputs, and for its outputs. */
 const RUN_BYTES = 48 << 20;
 const OTHER_BYTES = 16 << 20;
@@ -92,13 +95,17 @@ class WarmUp {
     const rowMs = new Map<number, number>();
     let most = 1;
     for (const [at, rows] of sizes.entries()) {
-      const run = await this.run(resized(this.#findings.inputs, row, [rows]), RUNS_TO_REPLAY);
+      const given = resized(this.#findings.inputs, row, [rows]);
+      const run = await this.run(given, RUNS_TO_REPLAY);
       if (!run) break;
       most = rows;
-      rowMs.set(rows, run.ms / rows);
+      if (isFixed) continue;
+      let { ms } = run;
+      for (let i = 1; i < TIMINGS && ms >= RUN_MS; i++) ms = Math.min(ms, (await this.run(given, 1))?.ms ?? ms);
+      rowMs.set(rows, ms / rows);
       const half = rowMs.get(sizes.findLast((size) => size <= rows / 2) ?? 0) ?? Infinity;
-      const isLongEnough = run.ms >= RUN_MS && half < (MIN_GAIN * run.ms) / rows;
-      if (!isFixed && (isLongEnough || (run.bytes / rows) * sizes[at + 1] > RUN_BYTES)) break;
+      const isLongEnough = rows >= MIN_ROWS && ms >= RUN_MS && half < (MIN_GAIN * ms) / rows;
+      if (isLongEnough || (run.bytes / rows) * sizes[at + 1] > RUN_BYTES) break;
     }
     return most;
   }
@@ -137,8 +144,9 @@ export async function warmUp(
     for (const rows of rowSizes) if (rows <= most) await warm.run(resized(inputs, row, [rows]), RUNS_TO_REPLAY);
   }
 
-  const otherBytes = isFixed ? MAX_SLOT_BYTES : Math.min(OTHER_BYTES, (2 * OTHER_BYTES) / warm.growth);
+  // Shapes that were not run need room in the slots too, and their outputs are taken to grow as the sample's did.
   const likelyBytes = Math.min(OTHER_BYTES, (2 * OTHER_BYTES) / warm.growth);
+  const otherBytes = isFixed ? MAX_SLOT_BYTES : likelyBytes;
   if (steering && hasOpenShapes) warm.makeRoom(likelyBytes, Math.max(OTHER_BYTES / 4, likelyBytes * warm.growth));
   else if (!isClimbed) {
     const { input, output } = warm.slotBytes;
