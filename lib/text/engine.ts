@@ -17,12 +17,17 @@ export interface Params extends Description {
   truncate: boolean;
 }
 
-/** Past this, a GPU gains little, and a call that comes later waits longer. */
-const GPU_TASK_TOKENS = 16_384;
-/** The CPU's attention costs the square of a run's tokens. */
-const CPU_TASK_TOKENS = 256;
-/** A model with fewer weights than this in its layers takes tokens faster than a few producers make them. */
+/** A model with fewer weights than this in its layers needs larger runs, and more producers to fill them. */
 const SMALL_MODEL_WEIGHTS = 30e6;
+/** Below this many items, a task goes to its producer as it is. */
+const FEW_ITEMS = 8;
+
+const isSmall = ({ bert, width }: Description): boolean =>
+  bert !== undefined && 12 * width * width * bert.layers < SMALL_MODEL_WEIGHTS;
+
+// Larger tasks would gain a GPU little, and make later calls wait. On the CPU, attention costs the square of a run's tokens.
+const taskTokensFor = (model: Description, onGpu: boolean): number =>
+  !onGpu ? 256 : isSmall(model) ? 32_768 : model.bert ? 24_576 : 8192;
 
 async function planFor(params: Params, { devices }: EngineContext<Plan>): Promise<Plan> {
   const kinds = new Set(await Promise.all(devices.map(async (name) => (await findDeviceLater(name)).kind)));
@@ -31,19 +36,19 @@ async function planFor(params: Params, { devices }: EngineContext<Plan>): Promis
   const best = onGpu && params.bert ? 'float16' : 'float32';
   if (params.precision === 'float16' && best !== 'float16')
     throw unsupported("precision 'float16' needs a GPU and a model of the BERT family. Leave it out.");
-  const taskTokens = onGpu ? GPU_TASK_TOKENS : CPU_TASK_TOKENS;
+  const taskTokens = taskTokensFor(params, onGpu);
   // A task's tokens are only estimated, so a run has room for more.
-  const runTokens = roundTokens(Math.max(1.5 * taskTokens, params.maxTokens));
+  const runTokens = roundTokens(Math.max(1.25 * taskTokens, params.maxTokens));
   return { ...params, onGpu, precision: params.precision ?? best, taskTokens, runTokens };
 }
 
-function countProducers({ onGpu, bert, width }: Plan, devices: number): number {
-  const isSmall = bert && 12 * width * width * bert.layers < SMALL_MODEL_WEIGHTS;
-  return onGpu ? Math.max(1, Math.min(devices * (isSmall ? 8 : 3), availableParallelism() - 2 - devices)) : 1;
+function countProducers(plan: Plan, devices: number): number {
+  const wanted = plan.onGpu ? devices * (isSmall(plan) ? 6 : 2) : 1;
+  return Math.max(1, Math.min(wanted, availableParallelism() - 2 - devices));
 }
 
 async function runAll(pipe: Pipeline<typeof TextJob>, plan: Plan, items: Item[]): Promise<Vectors> {
-  const { meta, output } = await pipe.submit(Buffer.from(JSON.stringify(items)));
+  const { meta, output } = await pipe.submit(items.length < FEW_ITEMS ? items : Buffer.from(JSON.stringify(items)));
   const { vectors } = output;
   let sum = 0;
   for (let i = 0; i < vectors.length; i++) sum += vectors[i];

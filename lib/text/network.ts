@@ -1,5 +1,6 @@
 // Loads a text model onto the consumer's device, and queues its runs.
 import { array, type DeviceArray, type Model, type ModelOptions, model, type Tensor } from 'pinring';
+import type { Fields } from './fields.ts';
 import type { Bert } from './files/architecture.ts';
 import { unsupported } from './files/settings.ts';
 import { writeBert } from './graph/bert.ts';
@@ -9,12 +10,14 @@ import { Safetensors } from './graph/safetensors.ts';
 import { MAX_TEXTS, type Plan, type Shape } from './plan.ts';
 import { SMALL_TOKENS } from './shapes.ts';
 
-type Inputs = Readonly<Record<'ids' | 'wide' | 'places' | 'owners' | 'shares' | 'offsets', DeviceArray>>;
-export type Network = (inputs: Inputs, shape: Shape, vectors: DeviceArray) => void;
+export type Network = (inputs: Fields<DeviceArray>, shape: Shape, vectors: DeviceArray) => void;
 
 const EXPORTED_INPUTS = ['input_ids', 'attention_mask', 'token_type_ids'];
 // TF32 would round float32 to the precision of float16.
 const OPTIONS: ModelOptions = { cuda: { use_tf32: false } };
+// The first keeps a sum of squares in float32, where float16 could overflow unnoticed. The second allows flash attention
+// (1) and memory-efficient attention (2) at every length, and so rules out the plain kernel, which would read `spread`.
+const FUSED = { enable_skip_layer_norm_strict_mode: true, sdpa_kernel: 1 | 2 };
 
 function tensor(data: DeviceArray, ...shape: number[]): Tensor {
   return { data: data.subarray(0, shape[0] * (shape[1] ?? 1)), shape };
@@ -31,10 +34,10 @@ async function openBert(plan: Plan & { bert: Bert }, numbers: DeviceArray): Prom
   const hidden = writeBert(graph, weights, plan, { type, onGpu: plan.onGpu, owners });
   const file = writeSteps(graph, plan, writePooling(graph, plan, { hidden, type, owners }));
   const session = { 'session.model_external_initializers_file_folder_path': weights.folder };
-  const net = await model(file, { ...OPTIONS, session });
+  const net = await model(file, { cuda: { ...OPTIONS.cuda, ...FUSED }, session });
   const spread = plan.onGpu && array(Int32Array, MAX_TEXTS * Math.max(SMALL_TOKENS, plan.maxTokens)).fill(0);
   return ({ ids, places, owners, shares, offsets }, { texts, longest }, vectors) => {
-    const inputs = { ids, places, owners, shares, numbers: tensor(numbers, texts, 1) };
+    const inputs = { ids, places, owners, shares: shares.view(Float32Array), numbers: tensor(numbers, texts, 1) };
     net(spread ? { ...inputs, offsets, spread: tensor(spread, texts, longest) } : inputs, { vectors });
   };
 }
@@ -55,11 +58,14 @@ async function openExported(plan: Plan, numbers: DeviceArray): Promise<Network> 
   const head = await model(writeSteps(graph, plan, pooled), OPTIONS);
   const between = array(Float32Array, plan.runTokens * plan.width);
   return ({ wide, owners, shares }, { tokens, texts, longest }, vectors) => {
-    const parts = EXPORTED_INPUTS.map((name, at) => [name, tensor(wide.subarray(at * tokens), texts, longest)]);
+    const all = wide.view(BigInt64Array);
+    const parts = EXPORTED_INPUTS.map((name, at) => [name, tensor(all.subarray(at * tokens), texts, longest)]);
     const hidden = between.subarray(0, (plan.pooling ? tokens : texts) * plan.width);
     const shape = plan.pooling ? [texts, longest, plan.width] : [texts, 1];
     net(inputsOf(net, Object.fromEntries(parts)), { [output.name]: { data: hidden, shape } });
-    head(inputsOf(head, { hidden, owners, shares, numbers: tensor(numbers, texts, 1) }), { vectors });
+    head(inputsOf(head, { hidden, owners, shares: shares.view(Float32Array), numbers: tensor(numbers, texts, 1) }), {
+      vectors,
+    });
   };
 }
 

@@ -1,22 +1,8 @@
 // Tokenises as many items as one run holds, and lays them out as the graph takes them. For a producer's thread.
+import { countWords, type Fields, fieldsOf } from './fields.ts';
 import { type Item, MAX_TEXTS, type Packed, type Plan, type Shape, TOO_LONG } from './plan.ts';
 import { packedShape, paddedShape } from './shapes.ts';
 import type { Tokenizer } from './tokens/tokenizer.ts';
-
-/** `wide` is for a model's own ONNX file, and `ids`, `places` and `offsets` are for a BERT. */
-export interface Fields {
-  ids: Int32Array;
-  /** Three arrays, one after another: the ids, the mask and the types. */
-  wide: BigInt64Array;
-  /** A token's row in the table of types and positions. */
-  places: Int32Array;
-  /** The number of its text. */
-  owners: Int32Array;
-  /** Its weight in that text's vector. */
-  shares: Float32Array;
-  /** Where each text begins, and where the last ends. */
-  offsets: Int32Array;
-}
 
 export class Packer {
   readonly #plan: Plan;
@@ -32,7 +18,7 @@ export class Packer {
   }
 
   /** It takes at least the first item. */
-  pack(items: readonly Item[], into: Fields): Packed {
+  pack(items: readonly Item[], words: Int32Array): Packed {
     const plan = this.#plan;
     const shapeFor = plan.bert ? packedShape : paddedShape;
     const lengths: number[] = [];
@@ -51,24 +37,20 @@ export class Packer {
       skips.push(skip);
     }
 
-    into.shares.fill(0, 0, shape.tokens);
-    into.ids.fill(0, 0, shape.tokens);
-    // Writing only the low half of each int64 avoids making BigInts.
-    const words = new Int32Array(into.wide.buffer, into.wide.byteOffset, plan.bert ? 0 : 6 * shape.tokens).fill(0);
+    const into = fieldsOf(words.fill(0, 0, countWords(plan, shape)), plan, shape);
+    const shares = new Float32Array(words.buffer, into.shares.byteOffset, shape.tokens);
     for (let text = 0, from = 0, at = 0; text < shape.texts; text++) {
       const length = Math.max(0, lengths[text] ?? 0);
       const isFiller = text >= lengths.length;
       const room = !plan.bert ? shape.longest : isFiller ? Math.min(shape.longest, shape.tokens - at) : length;
-      into.offsets[text] = at;
       into.owners.fill(text, at, at + room);
-      if (isFiller) into.places.fill(0, at, at + room);
       if (plan.bert) this.#placePacked(into, from, at, length);
-      else this.#placePadded(words, from, at, length, shape.tokens);
-      if (!isFiller && skips[text] < length) this.#share(into.shares, at, skips[text], length);
+      else this.#placePadded(into.wide, from, at, length, shape.tokens);
+      if (!isFiller && skips[text] < length) this.#share(shares, at, skips[text], length);
       from += length;
       at += room;
+      if (plan.bert) into.offsets[text + 1] = at;
     }
-    into.offsets[shape.texts] = shape.tokens;
     return { ...shape, lengths };
   }
 
@@ -99,7 +81,7 @@ export class Packer {
     throw new RangeError("The tokenizer gave an id past the model's vocabulary. Their files do not belong together.");
   }
 
-  #placePacked({ ids, places }: Fields, from: number, at: number, length: number): void {
+  #placePacked({ ids, places }: Fields<Int32Array>, from: number, at: number, length: number): void {
     const { paddingId = -1, positions = 0, tokenTypes = 0 } = this.#plan.bert ?? {};
     const typeStep = tokenTypes > 1 ? positions : 0;
     for (let i = 0, position = paddingId; i < length; i++) {
@@ -109,6 +91,7 @@ export class Packer {
     }
   }
 
+  // Writing only the low half of each int64 avoids making BigInts.
   #placePadded(words: Int32Array, from: number, at: number, length: number, tokens: number): void {
     // Attention over a row that is all masked could give NaN.
     words[2 * (tokens + at)] = 1;

@@ -39,7 +39,7 @@ export class TextPolicy implements Policy<Text, Item[], Vectors, Float32Array> {
   readonly #plan: Plan;
   /** No task has more texts than a run has rows. */
   readonly #leastCost: number;
-  /** Real tokens for each estimated one, lately. It depends on the language. */
+  /** Real tokens for each estimated one, lately. It depends on the language, and counts as at least 1. */
   #density = 1;
 
   constructor(plan: Plan, lanes: number) {
@@ -68,9 +68,7 @@ export class TextPolicy implements Policy<Text, Item[], Vectors, Float32Array> {
     const used = lengths.reduce((sum, length) => sum + Math.max(0, length), 0);
     const estimated = texts.reduce((sum, { cost }) => sum + cost, 0);
     const weight = Math.min(0.25, used / this.#plan.taskTokens);
-    // Below 1, short texts could fill a task with more than a run's rows.
-    const least = lengths.length > MAX_TEXTS / 2 ? 1 : 0.5;
-    this.#density += weight * (Math.max(least, used / estimated) - this.#density);
+    this.#density += weight * (Math.max(1, used / estimated) - this.#density);
     return { rows: texts.length, used, padded: paddedTokens };
   }
 

@@ -168,6 +168,7 @@ describe.skipIf(!nvrtc)('NVRTC', () => {
     delete process.env.PINRING_NVRTC;
     const broken = write('broken/lib64/libnvrtc.so.12', 'not a library');
     process.env.CUDA_HOME = join(root, 'broken');
+    process.env.PINRING_INSTALL_DIR = join(root, 'empty');
     process.env.LD_LIBRARY_PATH = dirname(nvrtc);
     expect(findNvrtc()).toBe(broken);
     expect((await compile(prepare(empty, 'k'), gpu())).entry).toBe('_Z1kv');
