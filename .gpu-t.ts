@@ -4,7 +4,7 @@ import { TextPolicy } from './lib/text/policy.ts';
 import { realTexts } from './bench/text/texts.ts';
 import { PerformanceObserver } from 'node:perf_hooks';
 const texts = JSON.parse(JSON.stringify(realTexts()));
-const source = `let free = 0; const src = new Float32Array(1024*384); exports.open = async () => ({ info: { taskTokens: 32768, maxTokens: 256, dimensions: 384, bert: {}, defaultPrompt: '' }, lanes: 9, closed: new Promise(()=>{}), close: async()=>{},
+const source = `let free = 0; const src = new Float32Array(1024*384); module.exports.open = async () => ({ info: { taskTokens: 32768, maxTokens: 256, dimensions: 384, bert: {}, defaultPrompt: '' }, lanes: 9, closed: new Promise(()=>{}), close: async()=>{},
  async run(items) { Buffer.from(JSON.stringify(items)); const now = performance.now(); free = Math.max(free, now) + items.length * 0.0095; await new Promise(r => setTimeout(r, free - now)); return { vectors: src.slice(0, items.length*384), lengths: items.map(() => 89), paddedTokens: 1 }; } })`;
 const front = await internals.openFront({ engine: { inlined: 'x', source }, params: {}, policy: (p, l) => new TextPolicy(p, l) }, {});
 const gcs = []; new PerformanceObserver((l) => { for (const e of l.getEntries()) gcs.push(`${e.detail.kind}:${e.duration.toFixed(1)}`); }).observe({ entryTypes: ['gc'] });

@@ -35,8 +35,8 @@ async function time(embed: Embedder, work: (got: (vector: Float32Array, at: numb
   let stopWatching = (): number => Number.NaN;
   await work((vector, at) => {
     if (at < CHECKED) vectors[at] = [...vector];
-    if (++done % quarter !== 0 || done < LAPS * quarter) return;
-    if (marks.push(performance.now()) === 1) stopWatching = watchLoop();
+    if (++done === quarter) stopWatching = watchLoop();
+    if (done % quarter === 0 && done >= LAPS * quarter) marks.push(performance.now());
   });
   const us = marks.slice(1).map((mark, at) => ((mark - marks[at]) * 1000) / quarter);
   const { meanBatch, padding } = embed.stats();

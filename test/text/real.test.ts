@@ -4,16 +4,14 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { embedder, reranker } from 'pinring/text';
 import { describe, expect, test } from 'vitest';
-import { openSource } from '../../lib/text/hub.ts';
 import { canRunModels } from '../models/support.ts';
 import { collect } from '../pipeline/support.ts';
 import { lacks } from '../support/gpu.ts';
 import { onGpu, root } from '../support/index.ts';
 import { hasCorpus, pairs, questions, sentences } from './corpus.ts';
 import { pythonHas, reference } from './reference.ts';
-import { cosine, norm } from './support.ts';
+import { cosine, lacksHub, MINILM, norm } from './support.ts';
 
-const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
 const RERANKER = 'cross-encoder/ms-marco-MiniLM-L6-v2';
 const LARGE = [
   'intfloat/e5-small-v2',
@@ -33,9 +31,8 @@ async function expected(kind, model, inputs) {
   return new Float32Array(new Uint8Array(readFileSync(path)).buffer);
 }
 
-const isAtHand = async () =>
-  (await (await openSource(MINILM, {})).get('config.json')) && pythonHas('sentence_transformers');
-const isSkipped = !canRunModels || (await lacks(() => hasCorpus && isAtHand().catch(() => false)));
+const isSkipped =
+  !canRunModels || (await lacks(() => hasCorpus && pythonHas('sentence_transformers'))) || (await lacksHub());
 
 describe.skipIf(isSkipped)('against sentence-transformers', () => {
   for (const model of [MINILM, ...LARGE]) {

@@ -1,6 +1,18 @@
 // What the tests of text models share, such as a tiny BERT with random weights that needs no download and no Python.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { openSource } from '../../lib/text/hub.ts';
+import { lacks } from '../support/gpu.ts';
+
+export const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
+
+/** For `skipIf`: whether real models are neither cached nor within reach. */
+export const lacksHub = () =>
+  lacks(() =>
+    openSource(MINILM, {})
+      .then((source) => source.get('config.json'))
+      .catch(() => false),
+  );
 
 const WORDS = 'the a cat dog sat ran on in mat park and then slept ##s ##ing .'.split(' ');
 export const VOCABULARY = ['[PAD]', '[UNK]', '[CLS]', '[SEP]', '[MASK]', ...WORDS];
