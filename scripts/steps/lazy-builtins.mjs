@@ -1,6 +1,6 @@
 // An esbuild plugin that keeps some of the runtime's modules from loading until one of their functions is called.
 // Under Node 24 they take over a third of the time of importing pinring, in every thread, and most threads need none.
-const SLOW_MODULES = /^node:(child_process|crypto|fs\/promises|stream\/consumers|zlib)$/;
+const SLOW_MODULES = /^node:(child_process|crypto|fs\/promises|stream\/consumers|timers\/promises|v8|zlib)$/;
 
 /** Only plain functions get a stand-in, so importing a class or a constant from such a module fails the build. */
 async function standIns(path) {
