@@ -1,11 +1,11 @@
-import { deepStrictEqual, doesNotMatch, ok } from 'node:assert';
+import { deepStrictEqual, doesNotMatch, ok, rejects } from 'node:assert';
 import { existsSync, readFileSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { internals, service } from 'pinring';
+import { internals, kernel, service } from 'pinring';
 import { linear } from '../models/models.ts';
 
 const [, , name] = process.argv;
-let served = await service(linear(1, 1, [2]), { isolate: name !== 'warm' });
+let served = await service(linear(1, 1, [2]), { isolate: name !== 'warm' && name !== 'fault' });
 
 if (name === 'warm') {
   const captures = () => internals.addon().inspectReport().calls.capture;
@@ -16,6 +16,11 @@ if (name === 'warm') {
     for (const [at, { y }] of answers.entries()) deepStrictEqual([...y.data], [2 * at]);
   }
   deepStrictEqual(captures(), before);
+} else if (name === 'fault') {
+  (await kernel('__global__ void fault() { __trap(); }', 'fault'))({ threads: 1 });
+  while (served.state !== 'failed') await sleep(1);
+  await rejects(served.run({ x: Float32Array.of(3) }), { code: 'DEVICE_FAULT' });
+  await served.close();
 } else if (name === 'dropped') {
   const { pid } = served.stats();
   served = undefined;

@@ -237,6 +237,33 @@ describe.skipIf(!canRunModels)('batching', () => {
 });
 
 describe.skipIf(!canRunModels)('mistakes', () => {
+  // A GPU's Gather refuses no index.
+  test.skipIf(onGpu)('a bad call in a shared run fails alone', () => {
+    const file = onnx({
+      inputs: { ids: ['int32', ['batch']] },
+      outputs: { y: ['float', ['batch']] },
+      weights: { table: [Float32Array.of(10, 11, 12)] },
+      nodes: [['Gather', ['table', 'ids'], ['y']]],
+    });
+    return withService(file, {}, async (served) => {
+      for (let lap = 0; lap < 2; lap++) {
+        const calls = times(9, (at) =>
+          served.run({ ids: at === 4 ? Int32Array.of(0, 0, 0, 0, 99) : Int32Array.of(at % 3) }),
+        );
+        expect((await failureOf(calls[4])).message).toContain("'ids' [5]");
+        expect(await Promise.all(calls.toSpliced(4, 1).map(valuesOf))).toEqual(
+          times(9, (at) => [10 + (at % 3)]).toSpliced(4, 1),
+        );
+      }
+      expect(served.stats().meanBatch).toBeGreaterThan(1);
+    });
+  });
+
+  test("without isolate, a fault leaves even an idle service 'failed'", async () => {
+    const { status, stderr } = await runScript(new URL('./service.child.ts', import.meta.url), ['fault']);
+    expect(status, stderr).toBe(0);
+  });
+
   test('a wrong call is refused, and its values stay out of the message', () =>
     withService(scaled(1), {}, async (served) => {
       const x = Float32Array.of(1, 2);
