@@ -1,4 +1,5 @@
-// jpeg-probe.ts MODEL FOLDER SECONDS SAMPLES [fuse]: the job of examples/classify, beside its model and its decoder alone.
+// jpeg-probe.ts MODEL FOLDER SECONDS SAMPLES: the job of examples/classify, beside its model and its decoder alone.
+// jpeg-probe.ts MODEL FOLDER: only the ms from the start of the process to that job's first result.
 import { readFileSync } from 'node:fs';
 import {
   array,
@@ -14,19 +15,24 @@ import {
 } from 'pinring';
 import sharp from 'sharp';
 import { watchLoop } from '../probes/timing.ts';
+import { runUntilFused } from './fused.ts';
 import { BATCH, BATCHES, pathsIn } from './jpeg-files.ts';
 
 /** Microseconds for each file, and the event loop's p99 delay. */
-export type Figures = Record<'model' | 'decoder' | 'pipeline', number[]> & { delayMs: number; hardware: boolean };
+export type Figures = Record<'model' | 'decoder' | 'pipeline', number[]> & {
+  delayMs: number;
+  hardware: boolean;
+  /** Null if the model was never fused. */
+  fusedAfterSeconds: number | null;
+};
 
 type Job = typeof import('../../examples/classify/classify.job.ts');
 
 const [modelPath, folder] = process.argv.slice(2);
 const [seconds, samples] = process.argv.slice(4).map(Number);
-const fuse = process.argv[6] === 'fuse';
 const paths = pathsIn(folder);
 const pathsOf = (batch: number): string[] => paths.slice((batch % BATCHES) * BATCH).slice(0, BATCH);
-const [SIDE, CLASSES, WARM_UP] = [224, 1000, 8];
+const [SIDE, CLASSES] = [224, 1000];
 const scaling = { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] };
 
 async function sample(queue: () => void, count: number): Promise<number> {
@@ -68,7 +74,7 @@ async function checkPixels(pixels: DeviceArray, batch: number): Promise<void> {
   }
 }
 
-/** The two stages one at a time, and each batch's logits. Those come from a model with no options. */
+/** The two stages one at a time, and each batch's logits. Those come from the model before it is fused. */
 async function apart() {
   using net = await model(modelPath);
   using decode = await imageDecoder({ width: SIDE, height: SIDE, type: float16, ...scaling });
@@ -83,8 +89,9 @@ async function apart() {
   const files = onDevice(0);
   const decoder = await time(() => decode(files));
   const x = decode(files).pixels;
-  using timed = await model(modelPath, { cuda: { fuse_conv_bias: fuse } });
-  return { model: await time(() => timed({ x }, { y })), decoder, hardware: decode.hardware, logits };
+  const run = () => net({ x }, { y });
+  const fusedAfterSeconds = await runUntilFused(net, run);
+  return { model: await time(run), decoder, hardware: decode.hardware, logits, fusedAfterSeconds };
 }
 
 // Random weights magnify rounding, so the scores need only be far nearer to their own file's than to the next one's.
@@ -98,24 +105,35 @@ function check(logits: Float32Array, { ok, labels, scores }: Result<Job>['output
   if (ok.includes(0) || !(own < next / 4)) throw new Error(`The scores are wrong: off by ${own}, against ${next}.`);
 }
 
-// One run, timed between results, so that each sample starts and ends with the pipeline equally full.
-async function throughPipeline(logits: Float32Array[], count: number): Promise<{ times: number[]; delayMs: number }> {
-  await using pipe = await pipeline<Job>(new URL('../../examples/classify/classify.job.ts', import.meta.url), {
-    params: { model: modelPath, batch: BATCH, bytes: 32 << 20, size: SIDE, fuse, ...scaling },
+const open = () =>
+  pipeline<Job>(new URL('../../examples/classify/classify.job.ts', import.meta.url), {
+    params: { model: modelPath, batch: BATCH, bytes: 32 << 20, size: SIDE, ...scaling },
     slots: 8,
   });
-  const tasks = Array.from({ length: WARM_UP + samples * count + 1 }, (_, i) => pathsOf(i));
+
+// One run, timed between results, so that each sample starts and ends with the pipeline equally full.
+async function throughPipeline(logits: Float32Array[], warmUp: number, count: number) {
+  await using pipe = await open();
+  const tasks = Array.from({ length: warmUp + samples * count + 1 }, (_, i) => pathsOf(i));
   const marks: number[] = [];
   let stopWatching = (): number => NaN;
   for await (const { index, output } of pipe.run(tasks)) {
-    if (index === WARM_UP) stopWatching = watchLoop();
-    if (index >= WARM_UP && (index - WARM_UP) % count === 0) marks.push(performance.now());
+    if (index === warmUp) stopWatching = watchLoop();
+    if (index >= warmUp && (index - warmUp) % count === 0) marks.push(performance.now());
     check(logits[index % BATCHES], output);
   }
   const times = marks.slice(1).map((mark, i) => ((mark - marks[i]) * 1000) / (count * BATCH));
-  return { times, delayMs: stopWatching() };
+  return { pipeline: times, delayMs: stopWatching() };
 }
 
-const { logits, ...alone } = await apart();
-const { times, delayMs } = await throughPipeline(logits, batchesFor(alone.model[0]));
-console.log(JSON.stringify({ ...alone, pipeline: times, delayMs } satisfies Figures));
+if (samples) {
+  const { logits, ...alone } = await apart();
+  // The job loads the model again, so it is given at least as long to fuse it.
+  const warmUp = 32 + Math.ceil(((alone.fusedAfterSeconds || 0) * 1e6) / (alone.model[0] * BATCH));
+  const through = await throughPipeline(logits, warmUp, batchesFor(alone.model[0]));
+  console.log(JSON.stringify({ ...alone, ...through } satisfies Figures));
+} else {
+  await using pipe = await open();
+  await pipe.submit(pathsOf(0));
+  console.log(performance.now());
+}

@@ -1,6 +1,7 @@
 """jpeg_pytorch.py WEIGHTS FOLDER SAMPLES: the same files into PyTorch's own ResNet-50, in float16 and channels last.
 
-Prints microseconds for each file, by route. Every route's first batch must have the same pixels, within three levels.
+Prints microseconds for each file, by route, and for the model alone.
+Every route's first batch must have the same pixels, within three levels.
 """
 
 import itertools
@@ -105,6 +106,8 @@ def main():
         sample(batches)  # uses up what was made ahead
         times[name] = [sample(batches) for _ in range(int(sys.argv[3]))]
         batches.close()
+    ready = itertools.repeat(scale(levels / std))  # scale() passes these through
+    times["alone"] = [sample(ready) for _ in range(int(sys.argv[3]))]
     print(json.dumps({"workers": WORKERS, **times}))
 
 

@@ -60,7 +60,12 @@ async function bare(report: Report, clip: Clip, folder: string, repeats: number)
     const timed: Run = JSON.parse((await execute(program, file, `${threads}`, `${each}`)).stdout);
     if (timed.frames !== threads * each * clip.packets.length)
       throw new Error(`The bare loop gave ${timed.frames} frames.`);
-    return add(report, `a bare loop, ${threads} decoder${threads > 1 ? 's' : ''}`, timed, `; ${digits(timed.cores)} cores`);
+    return add(
+      report,
+      `a bare loop, ${threads} decoder${threads > 1 ? 's' : ''}`,
+      timed,
+      `; ${digits(timed.cores)} cores`,
+    );
   }
   return [await run(1, 2), Math.min(await run(7, repeats), await run(14, repeats / 2))];
 }

@@ -1,6 +1,6 @@
 // probe.ts CLIP_FRAMES PART LONG [MODEL]: videoFrames() with its defaults. Each time is of a whole call, with its start.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { array, type DeviceArray, float16, model, type PixelType, synchronize, videoFrames } from 'pinring';
+import { runUntilFused } from '../models/fused.ts';
 import { watchLoop } from '../probes/timing.ts';
 
 export type Run = Record<'frames' | 'seconds' | 'firstMs' | 'cores' | 'delayMs', number>;
@@ -45,11 +45,7 @@ async function intoModel() {
   using net = await model(modelPath);
   using x = array(float16, BATCH * LENGTH);
   using y = array(float16, BATCH * 1000);
-  // Its convolutions are compiled once, some seconds into a model's life.
-  for (const start = performance.now(); !net.stats().fused && performance.now() - start < 15_000; await sleep(20)) {
-    net({ x }, { y });
-    await synchronize();
-  }
+  await runUntilFused(net, () => net({ x }, { y }));
   return { intoModel: await run([long], float16, (pixels) => net({ x: pixels }, { y })), isFused: !!net.stats().fused };
 }
 

@@ -12,8 +12,6 @@ export interface Params {
   size: number;
   mean: number[];
   std: number[];
-  /** Whether cuDNN compiles each convolution together with its bias. */
-  fuse: boolean;
 }
 
 const TOP = 5;
@@ -42,7 +40,7 @@ export async function producer(slots: Slots<typeof layout, (string | Uint8Array)
 
 export async function consumer(chunks: Chunks<typeof layout>, params: Params): Promise<void> {
   const { batch, size, mean, std } = params;
-  const net = await model(params.model, { cuda: { fuse_conv_bias: params.fuse } });
+  const net = await model(params.model);
   const [[x], [y]] = [net.inputs, net.outputs];
   const layout = x?.shape[1] === 3 ? 'nchw' : 'nhwc';
   const classes = y.shape.slice(1).reduce((length: number, each) => length * Number(each ?? Number.NaN), 1);

@@ -16,8 +16,7 @@ that cannot be decoded is reported and skipped. Links to folders are not followe
   --bytes N       the most bytes in a batch, and so in a file (default 32M)
   --size N        the side of the model's input, if the model leaves it open (default 224)
   --mean R,G,B    subtracted from colours of 0 to 1 (default: ImageNet's)
-  --std R,G,B     what they are then divided by (default: ImageNet's)
-  --fuse          on a GPU, compile faster convolutions for this model, which takes some seconds`,
+  --std R,G,B     what they are then divided by (default: ImageNet's)`,
   {
     labels: { type: 'string' },
     batch: { type: 'string', default: '256' },
@@ -25,7 +24,6 @@ that cannot be decoded is reported and skipped. Links to folders are not followe
     size: { type: 'string', default: '224' },
     mean: { type: 'string', default: '0.485,0.456,0.406' },
     std: { type: 'string', default: '0.229,0.224,0.225' },
-    fuse: { type: 'boolean', default: false },
   },
 );
 if (positionals.length !== 2) fail('Name a model and a folder. Try --help.', 2);
@@ -44,7 +42,7 @@ if (paths.length === 0) fail(`There is no .jpg or .jpeg file under ${folder}.`);
 const sizeOf = (path: string): number => sizes.get(path) ?? 0;
 
 await using pipe = await pipeline<typeof import('./classify.job.ts')>(new URL('./classify.job.ts', import.meta.url), {
-  params: { model, batch: Math.min(batch, paths.length), bytes, size, mean, std, fuse: values.fuse },
+  params: { model, batch: Math.min(batch, paths.length), bytes, size, mean, std },
   slots: 8,
 });
 

@@ -1,7 +1,8 @@
-// Many threads in the addon at once, with deaths, aborts, parked streams, models and images. For scripts/sanitize.mjs.
+// Many threads in the addon at once, with deaths, aborts, parked streams, models, images and video. For scripts/sanitize.mjs.
 import { deepStrictEqual, equal, rejects } from 'node:assert';
 import { array, internals, matmul, model, pinned, pipeline, random, Stream, synchronize, task } from 'pinring';
 import { exerciseDecoder } from '../media/exercise.ts';
+import { exerciseVideo } from '../media/exercise-video.ts';
 import { LOOKUP, LOOP } from '../models/models.ts';
 import { isStress } from '../ring/seed.ts';
 import { programs } from './programs.ts';
@@ -116,6 +117,8 @@ for (let round = 0; round < (isStress ? 10 : 1); round++) {
   console.log('aborts');
   await Promise.all([refusedRuns(), stoppedRun(), programs.model(), programs.transform(), exerciseDecoder()]);
   console.log('models, transforms and images');
+  await exerciseVideo();
+  console.log('video');
   // A kernel cannot be loaded while a stream is parked, so these run apart from the pipelines.
   await programs.arrays();
   await Promise.all([parks(), parks(), programs.arrays(), programs.arrays()]);

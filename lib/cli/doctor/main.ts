@@ -18,6 +18,14 @@ function trialRow({ device, pinnedGBps: speed, kernelRuns, modelRuns }: Trial): 
   return [device, `pinned copies: ${copies}; test kernel: ${outcome(kernelRuns)}; test model: ${outcome(modelRuns)}`];
 }
 
+function videoRows({ device, videoEngines }: Trial): Row[] {
+  if (!videoEngines) return [];
+  const engines = Math.max(0, ...Object.values(videoEngines));
+  return [
+    ['Video', `${device}, ${engines} engine${engines === 1 ? '' : 's'}: ${Object.keys(videoEngines).join(', ')}`],
+  ];
+}
+
 function format(report: Report): string {
   const { runtime, driver, gpus, nvrtc, onnxruntime: onnx } = report;
   const rows: Row[] = [
@@ -34,6 +42,8 @@ function format(report: Report): string {
     ['libjpeg-turbo', report.turbojpeg?.path],
     ['ONNX Runtime', onnx && `${onnx.version}, ${onnx.path}, ${onnx.cudaProvider ? 'with' : 'no'} CUDA provider`],
     ['CPU compiler', report.cpuCompiler?.path],
+    ['ffmpeg', report.ffmpeg?.version],
+    ...report.trials.flatMap(videoRows),
     ...report.trials.map(trialRow),
   ];
   const table = rows.map(([label, text]) => `${label.padEnd(14)}${text ?? 'not found'}`);

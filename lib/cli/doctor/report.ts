@@ -1,5 +1,6 @@
 // Finds out what `pinring doctor` says. One failed check never hides the others.
 
+import { spawnSync } from 'node:child_process';
 import { findToolchain } from '../../compiler/cpu/toolchain.ts';
 import { kernel } from '../../compiler/kernel.ts';
 import { chooseNvrtc, gpuTarget } from '../../compiler/nvrtc/compile.ts';
@@ -15,6 +16,7 @@ import {
 import { pinned } from '../../device/pinned.ts';
 import { task } from '../../device/task.ts';
 import { messageOf } from '../../errors.ts';
+import { type Engines, videoEnginesOf } from '../../media/video/codecs.ts';
 import { openRuntime } from '../../models/runtime.ts';
 import {
   findCublas,
@@ -37,6 +39,8 @@ export interface Trial {
   kernelRuns: boolean;
   /** Null if no ONNX Runtime is installed that suits the device. */
   modelRuns: boolean | null;
+  /** The kinds of video that a GPU decodes, each with its number of engines. Null if the driver's library is missing. */
+  videoEngines: Engines | null;
 }
 
 export interface Report {
@@ -53,6 +57,8 @@ export interface Report {
   turbojpeg: { path: string } | null;
   onnxruntime: { version: string; path: string; cudaProvider: string | null } | null;
   cpuCompiler: { path: string } | null;
+  /** It decodes video for the CPU device. */
+  ffmpeg: { version: string } | null;
   trials: Trial[];
   /** Each message ends with its remedy. */
   problems: { severity: 'error' | 'warning'; message: string }[];
@@ -69,6 +75,13 @@ function findDriver(): Report['driver'] {
   if (!path) return null;
   const version = readText('/sys/module/nvidia/version').trim() || /\.so\.(\d{3}[\d.]+)$/.exec(path)?.[1];
   return { version: version ?? null, path };
+}
+
+function findFfmpeg(): Report['ffmpeg'] {
+  const version = /version (\S+)/.exec(
+    spawnSync('ffmpeg', ['-version'], { encoding: 'utf8', timeout: 5000 }).stdout,
+  )?.[1];
+  return version ? { version } : null;
 }
 
 async function describeNvrtc(gpu?: DeviceInfo): Promise<Report['nvrtc']> {
@@ -146,7 +159,8 @@ export async function examine(): Promise<Report> {
     const kernelRuns = (await check('error', () => task(runKernel, { device }))) ?? false;
     const hasRuntime = gpus.length > 0 ? forGpu : onnx;
     const modelRuns = hasRuntime && ((await check('error', () => task(runTinyModel, { device }))) ?? false);
-    trials.push({ device, pinnedGBps, kernelRuns, modelRuns });
+    const videoEngines = await check('warning', () => videoEnginesOf(findDevice(device)));
+    trials.push({ device, pinnedGBps, kernelRuns, modelRuns, videoEngines });
   }
 
   const { bun, node } = process.versions;
@@ -164,6 +178,7 @@ export async function examine(): Promise<Report> {
     turbojpeg: turbojpeg ? { path: turbojpeg } : null,
     onnxruntime: onnx && { version: onnx.version, path: onnx.path, cudaProvider: onnx.cudaProvider ?? null },
     cpuCompiler: compiler ? { path: compiler } : null,
+    ffmpeg: findFfmpeg(),
     trials,
     problems,
   };
