@@ -12,8 +12,8 @@ import {
   model,
   topK,
 } from 'pinring';
-import sharp from 'sharp';
 import { commandLine, fail, integer } from '../support/cli.ts';
+import { readPicture } from '../support/pictures.ts';
 import { type Box, findRows } from './boxes.ts';
 
 const { values, positionals } = commandLine(
@@ -44,15 +44,6 @@ const [decodePage, detector, recogniser] = await Promise.all([
 ]);
 const map = array(Float32Array, side * side);
 const lineDecoders = new Map<number, ImageDecoder>();
-
-/** The decoder takes JPEG and PPM, so sharp turns the rest into PPM. */
-async function readPicture(path: string): Promise<Uint8Array> {
-  const file = readFileSync(path);
-  if (file[0] === 0xff && file[1] === 0xd8) return file;
-  const opaque = sharp(file, { autoOrient: true }).flatten({ background: 'white' });
-  const { data, info } = await opaque.raw().toBuffer({ resolveWithObject: true });
-  return Buffer.concat([Buffer.from(`P6 ${info.width} ${info.height} 255\n`), data]);
-}
 
 /** From a box in the detector's square to the same box in the original picture. */
 function regionOf(box: Box, [, , scaleX, scaleY, left, top]: Float32Array): ImageRegion {

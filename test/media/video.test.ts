@@ -102,6 +102,7 @@ for (const way of ways) {
       ['hevc-444.mp4', 256, 160],
       ['vp9-hidden-frames.webm', 256, 160],
       ['vp9-odd-size.webm', 255, 161],
+      ['vp9-odd-10-bit.mp4', 255, 161],
     ];
     // One call for all, which is quicker, and makes each decoder serve several kinds.
     let decoded;
@@ -203,7 +204,7 @@ for (const way of ways) {
         [pathOf('parts.txt'), 'UNSUPPORTED', /not MP4, MOV, MKV or WebM/],
         [spoil('bt709.mp4', (it) => it.subarray(0, 2000)), 'VIDEO_FAILED', /incomplete/],
         [pathOf('hdr.mp4'), 'UNSUPPORTED', /It is HDR/],
-        [pathOf('mpeg4.mp4'), 'UNSUPPORTED', /Its codec is mp4v/],
+        [pathOf('mpeg4.mp4'), 'UNSUPPORTED', /Its codec is 'mp4v'/],
       ];
       const [good, frames, errors] = [pathOf('cropped.mp4'), [], []];
       const onError = ({ index, code, message }) => errors.push([index, frames.length, code, message]);
@@ -254,6 +255,13 @@ for (const way of ways) {
           expected,
         );
       }
+    });
+
+    test('frames too large to wait in numbers still come in order', async () => {
+      const [path, times] = [pathOf('hevc-open-groups.mp4'), []];
+      const options = { width: onGpu ? 8192 : 2400, height: 2400, batch: 1, fit: 'contain', from: 0.3, to: 0.7 };
+      for await (const step of videoFrames(path, options)) times.push(Math.round(step.times[0] * 30));
+      expect(times).toEqual(Array.from({ length: 12 }, (_, i) => 9 + i));
     });
 
     test('a signal ends the loop with its reason', async () => {

@@ -38,6 +38,7 @@ const RECIPES = [
     'hdr.mp4': `${source(2)} ${X265} -pix_fmt yuv420p10le -color_trc smpte2084 -colorspace bt2020nc`,
     'vp9-hidden-frames.webm': `${source(64)} ${VP9} -auto-alt-ref 1 -lag-in-frames 16 -pix_fmt yuv420p -pass 2`,
     'vp9-odd-size.webm': `${source(6, '255x161', `${colours('bt709', 'pc')},setsar=1`)} ${VP9} -pix_fmt yuv420p ${tags('bt709', 'pc')}`,
+    'vp9-odd-10-bit.mp4': `${source(6, '255x161', `${colours('bt709', 'pc')},setsar=1`)} ${VP9} -pix_fmt yuv420p10le ${tags('bt709', 'pc')}`,
     'av1.mp4': `${source(12)} -c:v libaom-av1 -cpu-used 8 -g 8 -pix_fmt yuv420p`,
     'mpeg4.mp4': `${source(2)} -c:v mpeg4`,
   },

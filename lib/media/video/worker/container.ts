@@ -13,6 +13,8 @@ import {
   QTFF,
   WEBM,
 } from 'mediabunny';
+import { show } from '../../../check.ts';
+import { messageOf, PinringError } from '../../../errors.ts';
 import { CODECS, type Codec } from '../codecs.ts';
 import { damaged, unsupported } from './failures.ts';
 import type { TrackHints } from './format.ts';
@@ -70,7 +72,7 @@ async function trackOf(input: Input, fd: number, size: number): Promise<Track> {
   const codec = (await track.getCodec()) as Codec;
   if (!Object.hasOwn(CODECS, codec)) {
     const name = codec ?? (await track.getInternalCodecId());
-    throw unsupported(`Its codec is ${name}. Encode it again as H.264, HEVC, VP9 or AV1.`);
+    throw unsupported(`Its codec is ${show(name)}. Encode it again as H.264, HEVC, VP9 or AV1.`);
   }
   const ticks = await track.getTimeResolution();
   const isMp4 = [MP4, QTFF].includes((await input.getFormat()) as typeof MP4);
@@ -129,6 +131,8 @@ export async function withTrack(path: string, use: (track: Track) => Promise<voi
     const source = new CustomSource({ getSize: () => stats.size, read, maxCacheSize: 1 << 20 });
     input = new Input({ formats: [MP4, QTFF, MATROSKA, WEBM], source });
     await use(await trackOf(input, fd, stats.size));
+  } catch (error) {
+    throw error instanceof PinringError ? error : damaged(`It is damaged (${messageOf(error)}).`);
   } finally {
     input?.dispose();
     closeSync(fd);

@@ -9,14 +9,19 @@ import { Stream } from '../../../device/stream.ts';
 import { messageOf, PinringError } from '../../../errors.ts';
 import type { Codec } from '../codecs.ts';
 import { damaged } from './failures.ts';
-import { appearanceOf } from './format.ts';
+import { appearanceOf, type Format } from './format.ts';
 import type { Decoder, Schedule, Segment } from './segment.ts';
 
 // VP9 and AV1 have no start codes, so they travel in IVF, which puts a length before each packet.
 const IVF_NAMES: Partial<Record<Codec, string>> = { vp9: 'VP90', av1: 'AV01' };
 const PIXEL_FORMATS = ['420', '444'].flatMap((it) => [`yuv${it}p`, `yuvj${it}p`, `yuv${it}p10le`, `yuv${it}p12le`]);
 
-function argumentsFor(codec: Codec): string[] {
+function argumentsFor({ codec, bits }: Format): string[] {
+  // ffmpeg cuts each row of chroma short if its samples are wide and its width is odd, as in these codecs it may be.
+  const filter =
+    IVF_NAMES[codec] && bits > 8
+      ? `scale=in_range=tv:out_range=tv,format=yuv444p${bits}le`
+      : `format=${PIXEL_FORMATS.join('|')}`;
   const container = IVF_NAMES[codec] ? 'ivf' : codec === 'avc' ? 'h264' : 'hevc';
   return [
     // It must stop at damage, which it notices for sure only with one thread.
@@ -26,7 +31,7 @@ function argumentsFor(codec: Codec): string[] {
     // It must neither drop nor repeat a frame, as it does while it guesses the order of display, or to keep a rate.
     '-strict strict -r 25',
     `-noautorotate -probesize 32 -f ${container} -i pipe:0`,
-    `-vf format=${PIXEL_FORMATS.join('|')} -strict unofficial -flush_packets 1 -f yuv4mpegpipe pipe:1`,
+    `-vf ${filter} -strict unofficial -flush_packets 1 -f yuv4mpegpipe pipe:1`,
   ].flatMap((part) => part.split(' '));
 }
 
@@ -104,7 +109,7 @@ export function ffmpegDecoder(schedule: Schedule, resizer: FrameResizer): Decode
   }
 
   return async (segment) => {
-    const child = spawn('ffmpeg', argumentsFor(segment.format.codec));
+    const child = spawn('ffmpeg', argumentsFor(segment.format));
     let log = '';
     const ended = new Promise<Error | number | string | null>((resolve) => {
       child.on('error', resolve).on('close', (status, signal) => resolve(status ?? signal));
