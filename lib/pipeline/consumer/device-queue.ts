@@ -97,11 +97,14 @@ export class DeviceQueue {
     const count = ready.nextBurst(this.chunkMs, this.#main.slots.length);
     if (count === 0) return false;
     const firstSlot = ready.slots.peek() as number;
+    let bytes = this.#context.settings.zeroOutput ? count * output.slotBytes : 0;
     for (let i = 0; i < count; i++) {
       const slot = ready.slots.shift() as number;
       waiting.push(slot);
       for (const field of input.parts) {
-        deviceSlots.copiesIn.add(slot - this.first, field.offset, input.length(slot, field) * field.elementBytes);
+        const used = input.length(slot, field) * field.elementBytes;
+        deviceSlots.copiesIn.add(slot - this.first, field.offset, used);
+        bytes += used;
       }
       if (this.#context.settings.zeroOutput) deviceSlots.zeros.add(slot - this.first, 0, output.slotBytes);
     }
@@ -110,7 +113,7 @@ export class DeviceQueue {
     let flags = count === ready.groupSize ? BURST_WHOLE_GROUP : 0;
     if (!this.isBusy) {
       this.#busySince = time;
-      flags = BURST_IDLE | (count * (input.slotBytes + output.slotBytes) <= SMALL_BYTES ? BURST_ALONE : flags);
+      flags = BURST_IDLE | (bytes <= SMALL_BYTES ? BURST_ALONE : flags);
     }
     if (this.releases.choose(time, (this.#main.slots.length + count) * this.chunkMs)) flags |= BURST_POLLED;
     if (this.#legs.begin(headers.number(firstSlot, SlotNumber.index), count, time, (flags & BURST_ALONE) !== 0))
