@@ -15,7 +15,7 @@ Measures pinring beside its peers, checks every result, and says which targets a
 With no section, all of them:
 
 ${Object.entries(SECTIONS)
-  .map(([name, { about }]) => `  ${name.padEnd(10)}${about}`)
+  .map(([name, { about }]) => `  ${name.padEnd(14)}${about}`)
   .join('\n')}
 
   --quick             fewer and shorter samples

@@ -7,9 +7,11 @@ import { operators } from './operators.ts';
 import type { PeerName } from './peers/index.ts';
 import { type Report, sizeName } from './report.ts';
 import { batcher } from './requests.ts';
+import { server } from './server/server.ts';
 import { service } from './service/service.ts';
 import { graphs } from './small-chunks.ts';
 import { text, textInJavaScript } from './text/text.ts';
+import { transformers } from './transformers/transformers.ts';
 import { video } from './video/index.ts';
 
 const LARGE = [MIB, 4 * MIB, 16 * MIB];
@@ -116,6 +118,8 @@ export const SECTIONS: Record<string, { about: string; run(report: Report): Prom
   text: { about: 'real text to vectors, against PyTorch and sentence-transformers', run: text },
   textjs: { about: 'the same against transformers.js, on the GPU and on the CPU device', run: textInJavaScript },
   service: { about: 'service() with and without a child process, against the model alone', run: service },
+  server: { about: 'pinring serve over HTTP, against embed.map and sentence-transformers', run: server },
+  transformers: { about: "transformers.js on pinring, against onnxruntime-node's provider", run: transformers },
   jpeg: { about: 'JPEG files into ResNet-50, against the model alone and PyTorch', run: jpeg },
   video: { about: '1080p H.264 files to 224 x 224, against a bare decoding loop and FFmpeg', run: video },
 };

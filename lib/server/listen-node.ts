@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
+import { onAbort } from '../abort.ts';
 import { type Exchange, type Handler, IDLE_SECONDS, type Listener, type Meter } from './exchange.ts';
 
 /** Making a signal takes longer than a short request does, so a connection's requests share one. */
@@ -15,8 +16,8 @@ class Connection {
   constructor(socket: Socket) {
     const controller = new AbortController();
     this.signal = controller.signal;
-    socket.once('close', () => {
-      controller.abort();
+    socket.once('close', () => controller.abort());
+    onAbort(this.signal, () => {
       for (const sent of this.unsent) sent();
       this.unsent.clear();
     });

@@ -3,14 +3,12 @@ import { badRequest, JSON_HEADERS, json, Refusal, type Reply } from './exchange.
 import { parseObject } from './json.ts';
 import { MAX_QUERY_CHARACTERS, MAX_TEXTS, type Share, tooLarge } from './limits.ts';
 import { findModel, type Served } from './models.ts';
+import { NUMBER_BYTES, notFinite, writeVectors } from './vectors.ts';
 
 /** What a text holds while it waits, beside its characters. */
 const TEXT_BYTES = 512;
-/** What each number of a vector takes, as a float and then in the reply. */
-const NUMBER_BYTES = { base64: 4 + 6, float: 4 + 22 };
 const STARTED = Math.floor(Date.now() / 1000);
 
-const notFinite = (): Refusal => new Refusal(500, 'The model gave a number that is not finite.', 'not_finite');
 const isString = (value: unknown): value is string => typeof value === 'string';
 
 function checkCount(field: string, value: unknown, max: number): number | undefined {
@@ -29,20 +27,6 @@ function textsOf(input: unknown): string[] | number[][] {
   throw badRequest("'input' must be a text, a list of token ids, or a list of one or more of either.");
 }
 
-/** Cuts a vector and then normalises it, as OpenAI does. */
-function finish(vector: Float32Array, dimensions: number): Float32Array {
-  let squares = 0;
-  for (let at = 0; at < dimensions; at++) squares += vector[at] * vector[at];
-  if (!Number.isFinite(squares)) throw notFinite();
-  if (dimensions === vector.length) return vector;
-  const length = Math.sqrt(squares) || 1;
-  return vector.subarray(0, dimensions).map((value) => value / length);
-}
-
-const asBase64 = ({ buffer, byteOffset, byteLength }: Float32Array): string =>
-  `"${Buffer.from(buffer, byteOffset, byteLength).toString('base64')}"`;
-const asNumbers = (vector: Float32Array): string => `[${vector.join(',')}]`;
-
 // This is not async, so that nothing refers to the body while its texts wait.
 export function embeddings(models: readonly Served[], body: Buffer, share: Share, signal: AbortSignal): Promise<Reply> {
   const request = parseObject(body);
@@ -52,21 +36,15 @@ export function embeddings(models: readonly Served[], body: Buffer, share: Share
   if (format !== 'float' && format !== 'base64') throw badRequest("'encoding_format' must be 'float' or 'base64'.");
   const dimensions = checkCount('dimensions', request.dimensions, embed.dimensions) ?? Infinity;
   const areIds = !isString(texts[0]);
-  share.reserve(texts.length * (TEXT_BYTES + embed.dimensions * NUMBER_BYTES[format]) + (areIds ? 4 * body.length : 0));
+  const vectorBytes = embed.dimensions * (Float32Array.BYTES_PER_ELEMENT + NUMBER_BYTES[format]);
+  share.reserve(texts.length * (TEXT_BYTES + vectorBytes) + (areIds ? 4 * body.length : 0));
 
   const options = { signal, usage: { tokens: 0 } };
   const made = areIds ? embed.ids(texts as number[][], options) : embed(texts as string[], options);
   return made.then((vectors) => {
-    const encode = format === 'base64' ? asBase64 : asNumbers;
-    // JSON.stringify would search every character of the base64 for one to escape.
-    let text = '{"object":"list","data":[';
-    for (let index = 0; index < vectors.length; index++) {
-      const embedding = encode(finish(vectors[index], Math.min(dimensions, vectors[index].length)));
-      text += `${index ? ',' : ''}{"object":"embedding","index":${index},"embedding":${embedding}}`;
-    }
     const { tokens } = options.usage;
-    text += `],"model":${JSON.stringify(name)},"usage":{"prompt_tokens":${tokens},"total_tokens":${tokens}}}`;
-    return { status: 200, headers: JSON_HEADERS, body: text };
+    const rest = `"model":${JSON.stringify(name)},"usage":{"prompt_tokens":${tokens},"total_tokens":${tokens}}`;
+    return { status: 200, headers: JSON_HEADERS, body: writeVectors(vectors, dimensions, format, rest) };
   });
 }
 
