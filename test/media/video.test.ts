@@ -293,6 +293,10 @@ for (const way of ways) {
     });
 
     if (isMock) {
+      test('while a stream is parked, a new loop is refused, and a running one can be left', async () => {
+        expect(await child('park')).toBe('read');
+      });
+
       test('decoders serve many files, skip what is not wanted, and close with the loop', async () => {
         const log = join(scratch.path, 'log.txt');
         const count = (word) =>

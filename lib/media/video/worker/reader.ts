@@ -80,11 +80,12 @@ export class Reader implements Schedule {
     this.notify();
   }
 
-  /** Resolves when no decoder is at work. */
+  /** Resolves when no file or process is open. A GPU's decoders may be waiting for a parked stream, and end with the thread. */
   async stop(): Promise<void> {
     this.#isStopped = true;
     for (const file of this.#files) this.#cancel(file);
-    await this.#until(() => this.#busy === 0 && this.#files.every(({ end }) => end !== undefined));
+    const hasProcesses = () => !this.#data.engines && this.#busy > 0;
+    await this.#until(() => !hasProcesses() && this.#files.every(({ end }) => end !== undefined));
   }
 
   notify(): void {
