@@ -116,7 +116,7 @@ export const SECTIONS: Record<string, { about: string; run(report: Report): Prom
   scale: { about: 'ten times the producers and slots', run: scale },
   encoder: { about: 'a text encoder through the batcher, against onnxruntime-node', run: encoder },
   text: { about: 'real text to vectors, against PyTorch and sentence-transformers', run: text },
-  textjs: { about: 'the same against transformers.js, on the GPU and on the CPU device', run: textInJavaScript },
+  textjs: { about: 'the same against transformers.js, on either device', run: textInJavaScript },
   service: { about: 'service() with and without a child process, against the model alone', run: service },
   server: { about: 'pinring serve over HTTP, against embed.map and sentence-transformers', run: server },
   transformers: { about: "transformers.js on pinring, against onnxruntime-node's provider", run: transformers },

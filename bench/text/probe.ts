@@ -112,13 +112,15 @@ async function transformers(): Promise<Timing[]> {
       const timing: Timing = { us: [], note: `${dtype}, sorted batches of ${size}`, vectors };
       for (let lap = 0; lap < 2; lap++) {
         const start = performance.now();
-        for (let from = 0; from < sorted.length; from += size) {
+        for (let from = 0; from < sorted.length; from += lap === 0 ? 4 * size : size) {
           const batch = sorted.slice(from, from + size);
           const made = await extract(
             batch.map(({ text }) => text),
             { pooling: 'mean', normalize: true },
           );
-          for (const [row, { at }] of batch.entries()) if (at < CHECKED) vectors[at] = made.slice(row).tolist();
+          // It cuts the closing token off a long text, so only shorter ones can be compared.
+          for (const [row, { at, text }] of batch.entries())
+            if (at < CHECKED && text.length < 700) vectors[at] = made.slice(row).tolist();
         }
         timing.us = [((performance.now() - start) * 1000) / sorted.length];
       }

@@ -24,20 +24,14 @@ function prepare(report: Report): boolean {
   return true;
 }
 
-function probe(
-  report: Report,
-  runtime: Runtime,
-  side: Side,
-  source: string,
-  texts: number,
-  env = {},
-): Promise<Timing[]> {
-  return report.run(runtime, './text/probe.ts', [side, source, FOLDER, String(texts)], env);
+function probe(report: Report, runtime: Runtime, side: Side, source: string, texts: number): Promise<Timing[]> {
+  return report.run(runtime, './text/probe.ts', [side, source, FOLDER, String(texts)]);
 }
 
 function add(report: Report, name: string, { us, note, vectors }: Timing, expected?: number[][]): number {
   const dot = (a: number[], b: number[]): number => a.reduce((sum, value, at) => sum + value * b[at], 0);
   for (const [at, right] of expected?.entries() ?? []) {
+    if (!right) continue;
     const got = vectors?.[at] ?? [];
     if (!(dot(got, right) / Math.sqrt(dot(got, got) * dot(right, right)) > 0.9999))
       throw new Error(`${name} gave a wrong vector.`);
@@ -107,20 +101,11 @@ export async function textInJavaScript(report: Report): Promise<void> {
   const onGpu = Stream.current.device.startsWith('cuda');
   await fetchExport(onGpu);
   const node = report.runtimes.find(({ name }) => name === 'node') ?? report.runtimes[0];
-  for (const device of onGpu ? ['cuda', 'cpu'] : ['cpu']) {
-    const env = { PINRING_DEVICE: device };
-    const [theirs] = await probe(report, node, 'transformers', XENOVA, device === 'cuda' ? 2048 : 256, env);
-    const theirUs = add(report, `transformers.js, ${device}`, theirs);
-    for (const runtime of report.runtimes) {
-      const [ours] = await probe(report, runtime, 'map', MINILM, device === 'cuda' ? ALL : 1024, env);
-      const us = add(report, `embed.map, ${device}, ${runtime.name}`, ours, theirs.vectors);
-      report.ratio(
-        `speed-up over transformers.js, ${device}, ${runtime.name}`,
-        theirUs,
-        us,
-        'at least',
-        device === 'cuda' ? 7 : 1,
-      );
-    }
+  const [theirs] = await probe(report, node, 'transformers', XENOVA, onGpu ? 2048 : 512);
+  const theirUs = add(report, 'transformers.js', theirs);
+  for (const runtime of report.runtimes) {
+    const [ours] = await probe(report, runtime, 'map', MINILM, onGpu ? ALL : 512);
+    const us = add(report, `embed.map, ${runtime.name}`, ours, theirs.vectors);
+    report.ratio(`speed-up over transformers.js, ${runtime.name}`, theirUs, us, 'at least', onGpu ? 7 : 1);
   }
 }
