@@ -1,6 +1,6 @@
 // Takes each request to its route, and knows whether the server is starting, ready or draining.
 import { timingSafeEqual } from 'node:crypto';
-import { deferred } from '../clock.ts';
+import { deferred, within } from '../clock.ts';
 import { badRequest, type Exchange, type Handler, json, type Listener, Refusal, type Reply } from './exchange.ts';
 import { failure } from './failure.ts';
 import { configuration, infer, metadata } from './inference-routes.ts';
@@ -22,6 +22,8 @@ export interface ServerOptions {
 type Work = (body: Buffer, share: Share, exchange: Exchange) => Promise<Reply>;
 
 const MODEL_ROUTE = /^\/v2\/models\/(.+?)(?:\/versions\/([^/]+))?(?:\/(ready|config|infer))?$/;
+/** How long a draining server whose models are idle waits for clients that are slow to send or to read. */
+const GRACE_MS = 3000;
 /** nginx's status for a client that has hung up. Only the metrics ever show it. */
 const HUNG_UP = json({}, 499);
 
@@ -69,8 +71,14 @@ export class Server {
   /** Refuses new work, and resolves when the replies to the rest have left. Until then /health still answers. */
   async drain(): Promise<void> {
     this.#phase = 'draining';
-    if (this.#underWay > 0) await this.#drained.promise;
-    await this.#listener.close();
+    const isComputing = (): boolean =>
+      this.#models.map(({ service }) => service.stats()).some(({ queued, running }) => queued + running > 0);
+    while (this.#underWay > 0) {
+      const wasComputing = isComputing();
+      if (await within(this.#drained.promise, GRACE_MS)) break;
+      if (!wasComputing && !isComputing()) return;
+    }
+    await within(this.#listener.close(), GRACE_MS);
   }
 
   readonly #handle: Handler = (exchange, send) => {

@@ -36,7 +36,7 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
   });
   afterAll(folder.remove);
 
-  test('outlives its child, and on SIGTERM answers what it has accepted', async () => {
+  test('outlives its child, and on SIGTERM answers what it has accepted, whatever a stalled client does', async () => {
     server = await start([paths.double]);
     signalChildren('SIGSTOP');
     const first = answerTo(1, 2);
@@ -49,8 +49,9 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
     signalChildren('SIGSTOP');
     const accepted = [1, 2, 3, 4, 5].map((it) => answerTo(it, 1));
     await until(async () => (await calls()) === 5);
-    const idle = server.begin(DOUBLE, '{}');
-    await once(idle, 'data');
+    const held = await server.metric(HELD);
+    server.begin(DOUBLE, ' '.repeat(1000), MIB);
+    await until(async () => (await server.metric(HELD)) > held);
     server.child.kill('SIGTERM');
     await until(async () => (await health()) === '503 draining');
     expect((await server.ask(DOUBLE, rowsOf([1, 2]))).status).toBe(503);
