@@ -7,6 +7,7 @@ cd "$(dirname "$0")/.."
 declare -A packages=(
   [node]='nodejs=24'
   [cuda]='cuda-version=13.0 cuda-nvrtc cuda-cudart-dev'
+  [python]='python=3.11 pytorch-cpu=2.13 pip'
   [linux-x64]='gxx_impl_linux-64=14 sysroot_linux-64=2.28'
   [linux-arm64]='gxx_impl_linux-aarch64=14 sysroot_linux-aarch64=2.28'
   [bun-arm64]="@oven/bun-linux-aarch64@$(node -p "require('./dev/tests/package.json').devDependencies.bun")"

@@ -11,8 +11,9 @@ import { failureOf, root, scratchFolder } from '../support/index.ts';
 import { cosine, norm, sentence } from '../text/support.ts';
 import { rowsOf, start, writeModels } from './support.ts';
 
-// .ci/run puts these two in place.
-const [PROMTOOL, PYTHON_PACKAGES] = [join(root, '.tools/promtool'), join(root, '.tools/python')];
+// .ci/run puts these two in place.import { python, pythonHas } from '../text/reference.ts';
+
+const PROMTOOL = join(root, '.tools/debian/usr/bin/promtool');
 const TYPES = { bool: 'BOOL', uint8: 'UINT8', int32: 'INT32', int64: 'INT64', float16: 'FP16', double: 'FP64' };
 const TEXTS = Array.from({ length: 40 }, (_, at) => sentence(1 + at, at));
 const DOUBLE = '/v2/models/double/infer';
@@ -113,11 +114,9 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
     expect((await server.ask('/v1/rerank', { query: 1 })).json).toEqual({ message: "'query' must be a string." });
   });
 
-  test.skipIf(!existsSync(PYTHON_PACKAGES))("serves Triton's client, with binary tensors and with JSON", async () => {
+  test.skipIf(!pythonHas('tritonclient'))("serves Triton's client, with binary tensors and with JSON", async () => {
     const args = ['-B', join(root, 'test/server/triton_client.py'), new URL(server.url).host];
-    const { stdout } = await promisify(execFile)('python3', args, {
-      env: { ...process.env, PYTHONPATH: PYTHON_PACKAGES },
-    });
+    const { stdout } = await promisify(execFile)(python, args);
     expect(stdout.trim()).toBe("400 The input 'x' must have the datatype FP32.");
   });
 
