@@ -145,7 +145,7 @@ class EngineDecoder final : public Decoder {
       device_.driver().callLibrary(
           [&] {
             attempt([&] { parseAll(feed); });
-            unmap();
+            unmap();  // if a frame failed
           },
           false);
     });
@@ -268,16 +268,16 @@ class EngineDecoder final : public Decoder {
     const video::Surface surface = map(*display);
     if (isDamaged(display->surface)) throw damaged("found a damaged frame");
     if (slot) {
-      writing_ = slot->memory;
       resizer_.prepare(surface, feed_->appearance, *slot,
                        [&](const KernelLaunch& it) { it.kernel->launch(it, stream_->handle(), true); });
     }
+    // On return the parser may give this surface to the next picture, which must not find it still mapped.
+    unmap();
     unshown_.erase(rank);
     progress_.shown++;
     return 1;
   }
 
-  // The frame before is unmapped only afterwards, when its kernel has long finished.
   video::Surface map(const cuvid::Display& display) {
     cuvid::MapSettings settings{};
     settings.isProgressive = display.isProgressive;
@@ -294,7 +294,6 @@ class EngineDecoder final : public Decoder {
     } else {
       callAlone(device_, call);
     }
-    unmap();
     mapped_ = address;
 
     const auto layout = format_.chroma == cuvid::k444 ? video::Surface::kPlanar444 : video::Surface::kSemiPlanar420;
@@ -313,7 +312,6 @@ class EngineDecoder final : public Decoder {
   void unmap() {
     if (!mapped_) return;
     awaitStream();
-    writing_ = nullptr;
     check(api().unmap(handle_, std::exchange(mapped_, 0)), "cuvidUnmapVideoFrame64");
   }
 
@@ -349,7 +347,6 @@ class EngineDecoder final : public Decoder {
   unsigned surfaces_ = 0;
   bool hasMapped_ = false;
   Address mapped_ = 0;
-  std::shared_ptr<Memory> writing_;  // kept until the mapped frame's kernel is done
 
   Parser parser_ = nullptr;
   bool hasPictures_ = false;

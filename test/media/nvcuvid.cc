@@ -6,6 +6,7 @@
 #include <ffnvcodec/dynlink_cuda.h>
 #include <ffnvcodec/dynlink_nvcuvid.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <deque>
@@ -116,14 +117,14 @@ struct Parser {
   CUVIDPARSERPARAMS settings;
   AVCodecContext* context;
   CUVIDEOFORMAT format{};
-  int surfaces = 0, count = 0;
+  int surfaces = 0;
   std::deque<CUVIDPARSERDISPINFO> delayed;
 };
 
 struct Decoder {
   CUVIDDECODECREATEINFO settings;
   std::map<int, Frame> surfaces;
-  std::map<unsigned long long, std::vector<unsigned char>> mapped;
+  std::map<unsigned long long, std::pair<int, std::vector<unsigned char>>> mapped;  // each with its surface
 };
 
 void log(const char* line) {
@@ -154,7 +155,10 @@ bool announce(Parser& parser, const Frame& frame) {
   }
   if (parser.surfaces == 0) return false;
   CUVIDPICPARAMS picture{};
-  picture.CurrPicIdx = parser.count++ % parser.surfaces;
+  // A surface is free as soon as it has been displayed.
+  auto isWaiting = [&](auto& it) { return it.picture_index == picture.CurrPicIdx; };
+  picture.CurrPicIdx = parser.surfaces - 1;
+  while (std::any_of(parser.delayed.begin(), parser.delayed.end(), isWaiting)) picture.CurrPicIdx--;
   picture.pBitstreamData = reinterpret_cast<const unsigned char*>(&frame);
   if (!parser.settings.pfnDecodePicture(parser.settings.pUserData, &picture)) return false;
   parser.delayed.push_back({picture.CurrPicIdx, 1, 0, 0, frame->pts});
@@ -235,6 +239,9 @@ CUresult cuvidDecodePicture(CUvideodecoder handle, CUVIDPICPARAMS* picture) {
   const Frame& frame = *reinterpret_cast<const Frame*>(picture->pBitstreamData);
   if (unsigned(picture->CurrPicIdx) >= decoder.settings.ulNumDecodeSurfaces) return kRefused;
   if (unsigned(FFALIGN(frame->width, 16)) != decoder.settings.ulWidth) return kRefused;
+  for (auto& [address, mapped] : decoder.mapped) {
+    if (mapped.first == picture->CurrPicIdx) return kRefused;  // a GPU's stream may not have read it yet
+  }
   return decoder.surfaces[picture->CurrPicIdx] = frame, CUDA_SUCCESS;
 }
 
@@ -267,13 +274,13 @@ CUresult cuvidMapVideoFrame64(CUvideodecoder handle, int surface, unsigned long 
     }
   }
   *address = reinterpret_cast<unsigned long long>(samples.data());
-  return decoder.mapped[*address] = std::move(samples), CUDA_SUCCESS;
+  return decoder.mapped[*address] = {surface, std::move(samples)}, CUDA_SUCCESS;
 }
 
 tcuvidUnmapVideoFrame64 cuvidUnmapVideoFrame64;
 CUresult cuvidUnmapVideoFrame64(CUvideodecoder handle, unsigned long long address) {
   auto frame = static_cast<Decoder*>(handle)->mapped.extract(address);
-  if (frame) explicit_bzero(frame.mapped().data(), frame.mapped().size());
+  if (frame) explicit_bzero(frame.mapped().second.data(), frame.mapped().second.size());
   return frame ? CUDA_SUCCESS : kRefused;
 }
 }
