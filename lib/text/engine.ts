@@ -68,18 +68,18 @@ async function runAll(pipe: Pipeline<typeof TextJob>, plan: Plan, items: Item[])
 
 /** The largest run sizes ONNX Runtime's memory. The small ones get their graphs, since a lone call gains most from those. */
 async function warm(run: (items: Item[]) => Promise<Vectors>, plan: Plan, copies: number): Promise<void> {
-  const ids = (length: number, first = 0): number[] =>
-    Array.from({ length: Math.min(length, plan.maxTokens) }, (_, at) => (first + at) % 16);
+  // It leaves room for the special tokens.
+  const text = (tokens: number): string => 'a '.repeat(Math.max(0, Math.min(tokens, plan.maxTokens) - 5));
   const onEach = (items: Item[]): Promise<Vectors[]> => Promise.all(Array.from({ length: copies }, () => run(items)));
   if (plan.onGpu) {
-    await onEach(Array(Math.ceil(plan.taskTokens / plan.maxTokens)).fill(ids(Infinity)));
+    await onEach(Array(Math.ceil(plan.taskTokens / plan.maxTokens)).fill(text(Infinity)));
     for (let tokens = SMALL_TOKENS; tokens >= 16; tokens /= 2)
-      for (let lap = 0; lap < 2; lap++) await onEach([ids(tokens)]);
+      for (let lap = 0; lap < 2; lap++) await onEach([text(tokens)]);
   }
 
   // Without its fused kernels, ONNX Runtime's attention would mix the texts of a run and say nothing.
-  const alone = (await run([ids(5)])).vectors;
-  const beside = (await run([ids(9, 6), ids(5)])).vectors.subarray(plan.dimensions);
+  const alone = (await run(['the cat'])).vectors;
+  const beside = (await run([text(12), 'the cat'])).vectors.subarray(plan.dimensions);
   const difference = Math.hypot(...alone.map((value, at) => value - beside[at]));
   if (difference > 0.03 * Math.max(Math.hypot(...alone), plan.dimensions === 1 ? 1 : 0))
     throw unsupported(`With this ONNX Runtime, the texts in one run of ${plan.file} affect each other.`);

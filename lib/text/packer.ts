@@ -1,6 +1,6 @@
 // Tokenises as many items as one run holds, and lays them out as the graph takes them. For a producer's thread.
 import { countWords, type Fields, fieldsOf } from './fields.ts';
-import { type Item, MAX_TEXTS, type Packed, type Plan, type Shape, TOO_LONG } from './plan.ts';
+import { FOREIGN_IDS, type Item, MAX_TEXTS, type Packed, type Plan, type Shape, TOO_LONG } from './plan.ts';
 import { packedShape, paddedShape } from './shapes.ts';
 import type { Tokenizer } from './tokens/tokenizer.ts';
 
@@ -9,12 +9,15 @@ export class Packer {
   readonly #tokenizer: Tokenizer;
   readonly #ids: Int32Array;
   readonly #types: Uint8Array;
+  /** The special tokens that the tokenizer puts around every text. */
+  readonly #frame: Int32Array;
 
   constructor(plan: Plan, tokenizer: Tokenizer) {
     this.#plan = plan;
     this.#tokenizer = tokenizer;
     this.#ids = new Int32Array(plan.runTokens + plan.maxTokens);
     this.#types = new Uint8Array(this.#ids.length);
+    this.#frame = this.#ids.slice(0, tokenizer.encode('', undefined, this.#ids, this.#types, 0));
   }
 
   /** It takes at least the first item. */
@@ -56,6 +59,8 @@ export class Packer {
 
   #encode(item: Item, at: number): number {
     if (Array.isArray(item)) {
+      // Some clients send ids from OpenAI's tokenizer, which would give a vector of nonsense.
+      if (!this.#frame.every((id) => id === item[0] || id === item.at(-1))) return FOREIGN_IDS;
       this.#ids.set(item, at);
       this.#types.fill(0, at, at + item.length);
       return item.length;

@@ -27,7 +27,7 @@ export interface Shape {
 
 /** A chunk's meta value. */
 export interface Packed extends Shape {
-  /** The tokens of each item that the chunk had room for, or TOO_LONG. */
+  /** The tokens of each item that the chunk had room for, or TOO_LONG or FOREIGN_IDS. */
   lengths: number[];
 }
 
@@ -40,5 +40,6 @@ export interface Vectors {
 }
 
 export const TOO_LONG = -1;
+export const FOREIGN_IDS = -2;
 /** The most rows in one run. */
 export const MAX_TEXTS = 1024;

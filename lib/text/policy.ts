@@ -1,7 +1,7 @@
 // Which waiting texts form a task, and what each caller gets of its vectors. For the application's thread.
 import { describe } from '../check.ts';
 import type { Item as Admitted, Parts, Policy } from '../service/core/types.ts';
-import { type Item, MAX_TEXTS, type Plan, TOO_LONG, type Vectors } from './plan.ts';
+import { FOREIGN_IDS, type Item, MAX_TEXTS, type Plan, TOO_LONG, type Vectors } from './plan.ts';
 import { prefixFor } from './tokens/prefix.ts';
 
 /** What a call adds the tokens of its texts to. */
@@ -75,6 +75,11 @@ export class TextPolicy implements Policy<Text, Item[], Vectors, Float32Array> {
   answer({ vectors, lengths }: Vectors, index: number, { usage }: Text): Float32Array {
     const { dimensions } = this.#plan;
     if (lengths[index] === TOO_LONG) throw this.#tooLong('Shorten it, or leave out truncate: false');
+    if (lengths[index] === FOREIGN_IDS) {
+      const problem =
+        "The ids do not begin and end with the model's special tokens, so they are not from its tokenizer.";
+      throw new RangeError(`${problem} Send the text itself.`);
+    }
     if (usage) usage.tokens += lengths[index];
     return vectors.slice(index * dimensions, (index + 1) * dimensions);
   }

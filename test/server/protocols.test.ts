@@ -8,11 +8,11 @@ import { embedder, reranker } from 'pinring/text';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { canRunModels, onnx } from '../models/support.ts';
 import { failureOf, root, scratchFolder } from '../support/index.ts';
+import { python, pythonHas } from '../text/reference.ts';
 import { cosine, norm, sentence } from '../text/support.ts';
 import { rowsOf, start, writeModels } from './support.ts';
 
-// .ci/run puts these two in place.import { python, pythonHas } from '../text/reference.ts';
-
+// scripts/peers.sh puts it there.
 const PROMTOOL = join(root, '.tools/debian/usr/bin/promtool');
 const TYPES = { bool: 'BOOL', uint8: 'UINT8', int32: 'INT32', int64: 'INT64', float16: 'FP16', double: 'FP64' };
 const TEXTS = Array.from({ length: 40 }, (_, at) => sentence(1 + at, at));

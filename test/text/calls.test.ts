@@ -81,7 +81,7 @@ describe.skipIf(!canRunModels)('an embedder', () => {
     expect((await failureOf(embed('cat', { prompt: 'qeury' }))).message).toMatch(/'query', 'document'/);
     const ids = ['[CLS]', 'the', 'cat', '[SEP]'].map((word) => VOCABULARY.indexOf(word));
     expectSame((await embed.ids([ids]))[0], whole);
-    for (const bad of [[], [VOCABULARY.length], [0.5], Array(65).fill(1)])
+    for (const bad of [[], [VOCABULARY.length], [0.5], ids.slice(1), Array(65).fill(1)])
       expect((await failureOf(embed.ids([bad]))).name).toBe('RangeError');
   });
 
