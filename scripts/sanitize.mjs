@@ -70,6 +70,7 @@ function check(name) {
       LD_PRELOAD: preload,
       PINRING_ADDON: addon,
       PINRING_DEVICE: 'cpu',
+      PINRING_SPIN: '1',
     },
     stdio: ['ignore', 'pipe', 'inherit'],
     timeout: process.env.PINRING_STRESS === '1' ? 1_800_000 : 300_000,

@@ -45,6 +45,19 @@ async function abortsAndConsumerDeaths() {
   await rejects(drain(doomed.run(Infinity)), { code: 'CONSUMER_FAILED' });
 }
 
+/** Bursts whose body native code repeats, and between them lone calls, which are polled for. */
+async function repeatsAndLoneCalls() {
+  const pipe = await pipeline(new URL('../pipeline/repeat.job.ts', import.meta.url), { producers: 0, slots: 64 });
+  for (let lap = 0; lap < 32; lap++) {
+    const slots = Array.from({ length: lap % 2 ? 1 : 64 }, () => pipe.tryClaim());
+    for (const [i, { input }] of slots.entries()) input.rows.push([lap, i]);
+    // Published last to first, the chunks become ready together.
+    const results = await Promise.all(slots.toReversed().map((slot) => slot.publish()));
+    for (const [i, { output }] of results.reverse().entries()) equal(output.sum[0], lap + i);
+  }
+  await pipe.close();
+}
+
 async function tasksAndCopies() {
   const priorities = ['high', 'normal', 'low'];
   const multiply = async (i) => {
@@ -113,7 +126,7 @@ await random(Float32Array, 1000).read();
 for (let round = 0; round < (isStress ? 10 : 1); round++) {
   await Promise.all([deathsAndSharing(), tasksAndCopies(), programs.callback()]);
   console.log('deaths, shared arrays, tasks and copies');
-  await Promise.all([abortsAndConsumerDeaths(), programs.poll()]);
+  await Promise.all([abortsAndConsumerDeaths(), programs.poll(), repeatsAndLoneCalls()]);
   console.log('aborts');
   await Promise.all([refusedRuns(), stoppedRun(), programs.model(), programs.transform(), exerciseDecoder()]);
   console.log('models, transforms and images');
