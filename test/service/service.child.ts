@@ -1,10 +1,17 @@
 import { deepStrictEqual, doesNotMatch, ok, rejects } from 'node:assert';
-import { existsSync, readFileSync, writeSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync, writeSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { internals, kernel, service } from 'pinring';
 import { linear } from '../models/models.ts';
 
 const [, , name] = process.argv;
+if (name === 'preloading') {
+  const script = join(process.cwd(), 'preload.cjs');
+  writeFileSync(script, 'process.exit(7);');
+  writeFileSync('bunfig.toml', 'preload = ["./preload.cjs"]');
+  Object.assign(process.env, { NODE_OPTIONS: `--require "${script}"`, BUN_OPTIONS: '--preload ./preload.cjs' });
+}
 let served = await service(linear(1, 1, [2]), { isolate: name !== 'warm' && name !== 'fault' });
 
 if (name === 'warm') {

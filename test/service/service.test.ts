@@ -264,6 +264,12 @@ describe.skipIf(!canRunModels)('mistakes', () => {
     expect(status, stderr).toBe(0);
   });
 
+  test('a reload with no file does not undo one that is under way', () =>
+    withService(scaled(2), {}, async (served) => {
+      await Promise.all([served.reload(scaled(3)), served.reload()]);
+      expect(await valuesOf(served.run({ x: Float32Array.of(1, 2) }))).toEqual([3, 6]);
+    }));
+
   test('a wrong call is refused, and its values stay out of the message', () =>
     withService(scaled(1), {}, async (served) => {
       const x = Float32Array.of(1, 2);
@@ -339,6 +345,13 @@ describe.skipIf(!canRunModels)('a child process', () => {
       await served.reload(`${path}.moved`);
       expect([served.state, await run()]).toEqual(['ready', [2, 4]]);
     }).finally(folder.remove);
+  });
+
+  test("does not run the application's preloaded scripts", async () => {
+    const folder = scratchFolder();
+    const script = new URL('./service.child.ts', import.meta.url);
+    const { status, stderr } = await runScript(script, ['preloading'], { cwd: folder.path }).finally(folder.remove);
+    expect(status, stderr).toBe(0);
   });
 
   test('ends when its service has been dropped', async () => {

@@ -121,11 +121,14 @@ export class Front<Info = unknown> implements MapTarget {
     place.call.start(admitted, true, false);
   }
 
-  /** Opens another engine, and gives it the calls that come from then on. The old one answers those that it has. */
-  reload(recipe: Recipe<Info>): Promise<void> {
+  /**
+   * Opens another engine, and gives it the calls that come from then on. The old one answers those that it has.
+   * The default recipe is the one in use when this reload's turn comes.
+   */
+  reload(recipe?: Recipe<Info>): Promise<void> {
     const reloaded = this.#reloaded.then(async () => {
       if (this.#closed) throw closedError();
-      const opened = await Supervisor.open(recipe, this.#resources);
+      const opened = await Supervisor.open(recipe ?? this.#current.recipe, this.#resources);
       const old = this.#current;
       this.#resources.current = opened;
       await old.close();

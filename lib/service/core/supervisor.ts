@@ -33,7 +33,7 @@ export class Supervisor<Info> {
   state: 'ready' | 'restarting' | 'failed' = 'ready';
   failure: unknown;
   engine: Engine | undefined;
-  readonly #recipe: Recipe<Info>;
+  readonly recipe: Recipe<Info>;
   readonly #shared: Shared;
   readonly #stop = new AbortController();
   #idle: Deferred<void> | undefined;
@@ -52,7 +52,7 @@ export class Supervisor<Info> {
   }
 
   private constructor(recipe: Recipe<Info>, shared: Shared, engine: Engine) {
-    this.#recipe = recipe;
+    this.recipe = recipe;
     this.#shared = shared;
     this.info = engine.info as Info;
     this.dispatcher = new Dispatcher(recipe.policy(this.info, engine.lanes), shared.counters, shared.memory, {
@@ -129,7 +129,7 @@ export class Supervisor<Info> {
     for (const pauseMs of RESTART_PAUSES_MS) {
       try {
         if (pauseMs > 0) await sleep(pauseMs, undefined, { signal, ref: false });
-        const engine = await openEngine(this.#recipe, this.#shared, this.info, signal);
+        const engine = await openEngine(this.recipe, this.#shared, this.info, signal);
         if (signal.aborted) await engine.close();
         else this.#attach(engine);
         return;

@@ -25,6 +25,10 @@ const BOOTSTRAP = `/* pinring service */ Promise.all(['fs', 'vm', 'module'].map(
   vm.compileFunction(source.toString(), ['module', 'require'], { filename: 'pinring:child' })({}, module.createRequire('/'));
 });`;
 
+// Flags and preloaded scripts are for the application. In the child they would wait for a debugger, or take its ports.
+const RUNTIME_SETTINGS = /^(NODE_OPTIONS|BUN_OPTIONS|BUN_INSPECT.*)$/;
+const RUNTIME_FLAGS = process.versions.bun ? ['--config=/dev/null'] : [];
+
 function startChild(channelFile: number, memory: CallMemory): ChildProcess {
   // A single-file executable that ignores its arguments would start itself without end.
   if (process.env.PINRING_CHILD) {
@@ -36,9 +40,10 @@ function startChild(channelFile: number, memory: CallMemory): ChildProcess {
   const script = addon().createMemoryFile(0);
   try {
     writeFileSync(script, childModule.source);
-    return spawn(process.execPath, ['-e', BOOTSTRAP], {
+    const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !RUNTIME_SETTINGS.test(name)));
+    return spawn(process.execPath, [...RUNTIME_FLAGS, '-e', BOOTSTRAP], {
       // BUN_BE_BUN makes a program from `bun build --compile` act as Bun itself.
-      env: { ...process.env, BUN_BE_BUN: '1', PINRING_CHILD: '1', PINRING_ADDON: addon().path },
+      env: { ...env, BUN_BE_BUN: '1', PINRING_CHILD: '1', PINRING_ADDON: addon().path },
       stdio: ['pipe', 'pipe', 'inherit', script, channelFile, memory.file],
       // Ctrl-C must reach only the application, which may want its last calls answered.
       detached: true,

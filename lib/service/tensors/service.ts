@@ -126,8 +126,7 @@ export async function service(file: ModelFile, options?: ServiceOptions): Promis
   const checked = checkOptions('service()', options, KEYS);
   const settings = checkSettings(checked);
   const devices = checked.devices?.length ?? 1;
-  let current = ownFile(file);
-  const front = await openFront(recipeFor({ ...settings, file: current }, devices), checked);
+  const front = await openFront(recipeFor({ ...settings, file: ownFile(file) }, devices), checked);
   return {
     run: (inputs, given) => front.run(inputs, given),
     map: (inputs, given) => front.map(inputs, given),
@@ -151,9 +150,7 @@ export async function service(file: ModelFile, options?: ServiceOptions): Promis
     },
     stats: () => front.stats(),
     async reload(next) {
-      const source = next === undefined ? current : ownFile(next);
-      await front.reload(recipeFor({ ...settings, file: source }, devices));
-      current = source;
+      await front.reload(next === undefined ? undefined : recipeFor({ ...settings, file: ownFile(next) }, devices));
     },
     close: () => front.close(),
     [Symbol.asyncDispose]: () => front.close(),
