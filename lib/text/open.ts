@@ -85,6 +85,7 @@ export async function openText<Call extends object>(
 
   const front = await internals.openFront(await recipeFor(first, checkSignal(options.signal)), frontOptions);
   let current = first;
+  let reloaded: Promise<unknown> = Promise.resolve();
   const members: TextModel = {
     get maxTokens() {
       return front.info.maxTokens;
@@ -99,9 +100,14 @@ export async function openText<Call extends object>(
       return front.state;
     },
     stats: () => front.stats(),
-    async reload(source = current) {
-      await front.reload(await recipeFor(source));
-      current = source;
+    reload(source) {
+      // They take turns from the download on, so that the last one asked for stays.
+      const reloading = reloaded.then(async () => {
+        await front.reload(await recipeFor(source ?? current));
+        current = source ?? current;
+      });
+      reloaded = reloading.catch(() => {});
+      return reloading;
     },
     close: () => front.close(),
     [Symbol.asyncDispose]: () => front.close(),

@@ -99,7 +99,9 @@ export class TextPolicy implements Policy<Text, Item[], Vectors, Float32Array> {
     if (typeof given !== 'string') throw new TypeError(`A text must be a string, not ${describe(given)}.`);
     const { maxTokens } = this.#plan;
     // Of two long texts the longer keeps one token more, so then neither may be cut here.
-    const text = (query?.length ?? 0) * MOST_TOKENS_PER_CHARACTER < maxTokens ? prefixFor(given, maxTokens) : given;
+    const cut = (query?.length ?? 0) * MOST_TOKENS_PER_CHARACTER < maxTokens ? prefixFor(given, maxTokens) : given;
+    // A slice would keep the whole text in memory while it waits, where no limit counts it.
+    const text = cut.length < given.length ? Buffer.from(cut, 'utf16le').toString('utf16le') : given;
     const item = query !== undefined ? { prompt, text: query, pair: text } : prompt ? { prompt, text } : text;
     const characters = prompt.length + text.length + (query?.length ?? 0);
     return this.#admitted(item, 2 * characters, 2 + Math.ceil(characters / CHARACTERS_PER_TOKEN), usage);

@@ -5,7 +5,7 @@ import { embedder, reranker } from 'pinring/text';
 import { afterAll, describe, expect, test } from 'vitest';
 import { canRunModels } from '../models/support.ts';
 import { collect, upTo } from '../pipeline/support.ts';
-import { failureOf, onGpu, scratchFolder } from '../support/index.ts';
+import { failureOf, onGpu, runScript, scratchFolder } from '../support/index.ts';
 import { cosine, sentence, VOCABULARY, writeTinyModel } from './support.ts';
 
 const scratch = scratchFolder();
@@ -69,6 +69,20 @@ describe.skipIf(!canRunModels)('an embedder', () => {
     const outcomes = await Promise.allSettled([sentence(63), sentence(62), huge].map((text) => strict(text)));
     expect(outcomes.map(({ reason }) => reason?.name)).toEqual(['RangeError', undefined, 'RangeError']);
     expectSame(outcomes[1].value, cut);
+  });
+
+  test('keeps only the beginning of a long text while it waits', async () => {
+    const { status, stderr } = await runScript(new URL('./calls.child.ts', import.meta.url), [plain]);
+    expect(status, stderr).toBe(0);
+  });
+
+  test('ends up with the model of the last reload', async () => {
+    await using changing = await embedder(plain);
+    const short = tiny({ files: { 'tokenizer_config.json': { model_max_length: 9 } } });
+    await Promise.all([changing.reload(short), changing.reload()]);
+    expect(changing.maxTokens).toBe(9);
+    await Promise.all([changing.reload(short), changing.reload(plain)]);
+    expect(changing.maxTokens).toBe(64);
   });
 
   test('takes prompts and token ids', async () => {
