@@ -3,7 +3,7 @@
 import job from 'inline:./text.job.ts';
 import { availableParallelism } from 'node:os';
 import { findDeviceLater } from '../device/devices.ts';
-import { PinringError } from '../errors.ts';
+import { hasCode, PinringError } from '../errors.ts';
 import type { Pipeline } from '../pipeline/pipeline-types.ts';
 import type { Engine, EngineContext } from '../service/core/types.ts';
 import type { Description } from './files/description.ts';
@@ -47,8 +47,15 @@ function countProducers(plan: Plan, devices: number): number {
   return Math.max(1, Math.min(wanted, availableParallelism() - 2 - devices));
 }
 
+// A chunk's error holds its task, which is the callers' texts, and errors get logged.
+function throwWithoutTexts(error: Error): never {
+  Reflect.deleteProperty(error, 'task');
+  throw hasCode(error, 'CHUNK_FAILED') ? (error.cause ?? error) : error;
+}
+
 async function runAll(pipe: Pipeline<typeof TextJob>, plan: Plan, items: Item[]): Promise<Vectors> {
-  const { meta, output } = await pipe.submit(items.length < FEW_ITEMS ? items : Buffer.from(JSON.stringify(items)));
+  const task = items.length < FEW_ITEMS ? items : Buffer.from(JSON.stringify(items));
+  const { meta, output } = await pipe.submit(task).catch(throwWithoutTexts);
   const { vectors } = output;
   let sum = 0;
   for (let i = 0; i < vectors.length; i++) sum += vectors[i];

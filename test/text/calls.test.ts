@@ -1,9 +1,10 @@
 // What callers of an embedder and a reranker can rely on, whatever they send.
 import { readFileSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import { inspect } from 'node:util';
 import { embedder, reranker } from 'pinring/text';
 import { afterAll, describe, expect, test } from 'vitest';
-import { canRunModels } from '../models/support.ts';
+import { canRunModels, onnx } from '../models/support.ts';
 import { collect, upTo } from '../pipeline/support.ts';
 import { failureOf, onGpu, runScript, scratchFolder } from '../support/index.ts';
 import { cosine, sentence, VOCABULARY, writeTinyModel } from './support.ts';
@@ -106,6 +107,30 @@ describe.skipIf(!canRunModels)('an embedder', () => {
     const outcomes = await Promise.allSettled(['a cat', 'a cat.', 'the dog', 'on a mat'].map((text) => risky(text)));
     expect(outcomes.map(({ reason }) => reason?.code)).toEqual([undefined, 'MODEL_FAILED', undefined, undefined]);
     expectSame(outcomes[2].value, await embed('the dog'));
+  });
+
+  test('keeps a text out of every part of its error', async () => {
+    await using odd = await embedder(tiny({ files: { 'vocab.txt': [...VOCABULARY, 'secret'].join('\n') } }));
+    const error = await failureOf(odd('the secret'));
+    expect(error.message).toMatch(/vocabulary/);
+    expect(inspect(error, { depth: null })).not.toMatch(/secret/);
+  });
+
+  // A GPU's Gather refuses no index.
+  test.skipIf(onGpu)("fails only the text that a model's own ONNX file refuses", async () => {
+    const ids = ['int64', ['batch', 'length']];
+    const rows = VOCABULARY.indexOf('.');
+    const file = onnx({
+      inputs: { input_ids: ids, attention_mask: ids },
+      outputs: { last_hidden_state: ['float', ['batch', 'length', 16]] },
+      weights: { table: [Float32Array.from({ length: 16 * rows }, (_, at) => Math.sin(at)), [rows, 16]] },
+      nodes: [['Gather', ['table', 'input_ids'], ['last_hidden_state']]],
+    });
+    const config = { position_embedding_type: 'relative_key' };
+    await using own = await embedder(tiny({ config, files: { 'onnx/model.onnx': file } }));
+    const outcomes = await Promise.allSettled(['a cat', 'a cat.', 'a dog'].map((text) => own(text)));
+    expect(outcomes.map(({ reason }) => reason?.code)).toEqual([undefined, 'MODEL_FAILED', undefined]);
+    expect(own.state).toBe('ready');
   });
 
   test("is right where only a square would pass float16's range", async () => {
