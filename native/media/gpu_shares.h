@@ -1,4 +1,4 @@
-// Shares a group's JPEG files among the threads that give them to nvJPEG, and between the GPU's engine and its cores.
+// Shares a group's JPEG files among the threads that give them to nvJPEG.
 #pragma once
 
 #include "media/decode.h"

@@ -114,6 +114,12 @@ unsigned samplingOf(const jpeg::File& file) {
   return sampling;
 }
 
+// The engine accepts wide tables, and then gets the colours wrong.
+bool isCommon(const jpeg::File& file) {
+  return !file.isProgressive && !file.hasWideTables() && file.colours != jpeg::Colours::kRgb &&
+         file.components.size() < 4;
+}
+
 Planes planesOf(const Input& file) {
   const std::size_t width = file.jpeg.width, area = file.jpeg.pixels();
   if (file.isPlanar) return {{file.to, file.to + area, file.to + 2 * area}, {width, width, width}};
@@ -132,6 +138,17 @@ class Blocks {
   void recycle() {
     std::lock_guard lock(mutex_);
     spare_.merge(givenBack_);
+  }
+
+  // Queues the zeroing of all that could hold a picture. Smaller blocks may hold tables that nvJPEG means to keep.
+  void clear(Driver& driver, StreamHandle stream) {
+    constexpr std::size_t kLeastBytes = 16 << 10;
+    std::lock_guard lock(mutex_);
+    auto zero = [&](void* block, std::size_t size) {
+      if (size >= kLeastBytes) driver.fill({reinterpret_cast<Address>(block), 0, 4, size / 4}, stream);
+    };
+    for (auto [block, size] : sizes_) zero(block, size);
+    for (auto [size, block] : givenBack_) zero(block, size);
   }
 
  private:
@@ -232,14 +249,14 @@ class Session {
   enum class Route { kBatch, kAloneOnCores, kAloneOnHost };
 
   bool fillsBatch(const std::vector<Input*>& files) const {
-    const std::size_t count = std::count_if(files.begin(), files.end(), [](Input* it) { return isCommon(it->jpeg); });
+    const std::size_t count = std::count_if(files.begin(), files.end(), [](Input* it) { return suitsCores(it->jpeg); });
     return usesHardware || count >= kLeastBatchOnCores;
   }
 
   // A batch is quickest, but takes only the common kinds. Few large photos fit in a group, so they seldom fill one.
   Route routeOf(const jpeg::File& file, bool isFull) const {
-    if (!isCommon(file)) return Route::kAloneOnHost;
-    const bool isLarge = file.pixels() >= kLeastPixelsAloneOnCores && file.hasOneScan();
+    if (!(usesHardware ? isCommon(file) : suitsCores(file))) return Route::kAloneOnHost;
+    const bool isLarge = file.pixels() >= kLeastPixelsAloneOnCores;
     return isLarge && !isFull && onCores_.state ? Route::kAloneOnCores : Route::kBatch;
   }
 
@@ -309,6 +326,8 @@ class Session {
     if (status == kSuccess) {
       status = api().decodeBatch(handle_, batchState_, data.data(), lengths.data(), images.data(), stream_);
     }
+    // The engine stops where a file's data does, and the rest of its picture is then whatever the buffer held.
+    if (usesHardware) onDevice_.clear(device_.driver(), stream_);
     finish();
     for (Input* file : files) file->isDecoded = status == kSuccess;
     return status == kSuccess;
@@ -364,10 +383,10 @@ std::shared_ptr<Session> takeSession(Device& device, bool preferHardware) {
 
 }  // namespace
 
-// The engine accepts wide tables, and then gets the colours wrong.
-bool isCommon(const jpeg::File& file) {
-  return !file.isProgressive && !file.hasWideTables() && file.colours != jpeg::Colours::kRgb &&
-         file.components.size() < 4;
+bool suitsCores(const jpeg::File& file) {
+  const unsigned sampling = samplingOf(file);
+  const bool isUsual = sampling == 0x11 || sampling == 0x111111 || sampling == 0x211111 || sampling == 0x221111;
+  return isCommon(file) && file.hasOneScan() && isUsual;
 }
 
 void open(const std::string& path) { api(path); }

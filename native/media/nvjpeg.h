@@ -11,8 +11,8 @@ namespace pinring::nvjpeg {
 // of one file that is large enough to fill them. For anything less the host reads them.
 inline constexpr std::size_t kLeastBatchOnCores = 51, kLeastPixelsAloneOnCores = 1'000'000;
 
-// Whether a file is of a kind that a batch takes. This one does not block.
-bool isCommon(const jpeg::File&);
+// Whether a file is of a kind whose codes the GPU's cores may read. This one does not block.
+bool suitsCores(const jpeg::File&);
 
 // Only the first path that opens counts.
 void open(const std::string& path);
