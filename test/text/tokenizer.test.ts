@@ -226,6 +226,8 @@ describe.skipIf(real.length === 0)('gives the ids of Python', () => {
       const tails = Array.from({ length: 100 }, (_, i) => text.slice(i * 37));
       expect(tails.filter((tail) => prefixFor(tail, 8).length < 1024).length).toBeGreaterThan(20);
       for (const tail of tails) expect(short(prefixFor(tail, 8))).toEqual(short(tail));
+      const chinese = '今天天气很好，我们去公园散步吧！'.repeat(1000);
+      expect([prefixFor(chinese, 8).length < 200, short(prefixFor(chinese, 8))]).toEqual([true, short(chinese)]);
     },
     isLongRun ? 1_800_000 : 120_000,
   );

@@ -9,8 +9,9 @@ const CHEAP_PER_TOKEN = 32;
  */
 export function prefixFor(text: string, maxTokens: number): string {
   if (text.length <= CHEAP_PER_TOKEN * maxTokens) return text;
-  const beginning = text.slice(0, 4 * CHEAP_PER_TOKEN * maxTokens);
-  const wordEnds = /[\p{L}\p{N}][!-~]?(?=[ \r\n])/gu;
+  const beginning = text.slice(0, 32 * CHEAP_PER_TOKEN * maxTokens);
+  // Chinese has no spaces, but its commas and other marks are a token in every vocabulary.
+  const wordEnds = /[\p{L}\p{N}](?:[，！？；]|[!-~。」]?(?=[ \r\n]))/gu;
   // Twice as many words as tokens, since an added token may hold a space.
   for (let words = 0; wordEnds.test(beginning); words++) {
     if (words === 2 * maxTokens) return text.slice(0, wordEnds.lastIndex);
