@@ -46,8 +46,10 @@ describe.skipIf(isSkipped)('against sentence-transformers', () => {
         const vectors = await collect(embed.map(texts));
         // The last ones again, each in a run of its own.
         for (let at = texts.length - 20; at < texts.length; at += 2) vectors[at] = await embed(texts[at]);
-        const least = Math.min(...vectors.map((vector, at) => cosine(vector, right(at))));
-        console.log(`${model}: the least cosine of ${vectors.length} is ${least.toFixed(7)}`);
+        const cosines = vectors.map((vector, at) => cosine(vector, right(at)));
+        const [least, next] = cosines.toSorted((a, b) => a - b);
+        const worst = `${least.toFixed(7)} for text ${cosines.indexOf(least)}, and then ${next.toFixed(7)}`;
+        console.log(`${model}: the least cosine of ${vectors.length} is ${worst}`);
         expect([vectors.length, all.length]).toEqual([texts.length, texts.length * embed.dimensions]);
         expect(least).toBeGreaterThan(onGpu ? 0.9999 : 0.99999);
         expect(Math.max(...vectors.map((vector, at) => Math.abs(norm(vector) / norm(right(at)) - 1)))).toBeLessThan(
