@@ -34,7 +34,8 @@ Napi::Value inspectReport(EnvState& thread, Info) {
 }
 
 Napi::Value inspectFail(EnvState&, Info info) {
-  inspect::failCall(sizeOf(info[0]), info[1].IsUndefined() ? "" : stringOf(info[1]));
+  inspect::failCall(sizeOf(info[0]), info[1].IsUndefined() ? "" : stringOf(info[1]),
+                    info[2].IsUndefined() ? 0 : sizeOf(info[2]));
   return {};
 }
 

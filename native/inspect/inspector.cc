@@ -16,7 +16,7 @@ thread_local bool insideHostFunction = false;
 struct Ledger {
   std::mutex mutex;
   Report totals;
-  std::uint64_t callsToFailure = 0;
+  std::uint64_t callsToFailure = 0, callsToNextFailure = 0;
   std::string methodToFail;
   std::set<const void*> polled;
   std::set<void (*)(void*)> hostFunctions;
@@ -45,6 +45,7 @@ void count(const std::string& method, const void* polled) {
   ledger.totals.calls[method]++;
   bool chosen = ledger.methodToFail.empty() || ledger.methodToFail == method;
   if (!chosen || ledger.callsToFailure == 0 || --ledger.callsToFailure > 0) return;
+  ledger.callsToFailure = std::exchange(ledger.callsToNextFailure, 0);
   ledger.totals.failed = method;
   throw refusal(method);
 }
@@ -231,9 +232,10 @@ Report report() {
   return now;
 }
 
-void failCall(std::uint64_t n, const std::string& method) {
+void failCall(std::uint64_t n, const std::string& method, std::uint64_t again) {
   std::lock_guard lock(ledger.mutex);
   ledger.callsToFailure = n;
+  ledger.callsToNextFailure = again;
   ledger.methodToFail = method;
   ledger.totals.calls.clear();
   ledger.totals.failed.clear();

@@ -24,6 +24,7 @@ bool isOn();
 std::unique_ptr<Driver> wrap(std::unique_ptr<Driver>);
 Report report();
 // Starts counting again. The nth call from now, of `method` or else of any, fails without reaching the driver. 0: none.
-void failCall(std::uint64_t n, const std::string& method);
+// Unless `again` is 0, one more fails that many calls later.
+void failCall(std::uint64_t n, const std::string& method, std::uint64_t again);
 
 }  // namespace pinring::inspect

@@ -39,6 +39,10 @@ describe('page-locking', () => {
   test('failing to register the input or the output slots rejects pipeline()', () => {
     expect(seen.refusals).toEqual(new Array(2).fill({ code: 'OUT_OF_MEMORY', cudaError: 'CUDA_ERROR_OUT_OF_MEMORY' }));
   });
+
+  test('pipeline() outlives one such failure', () => {
+    expect(seen.survived).toBe('registerHost');
+  });
 });
 
 test.skipIf(process.env.PINRING_INSPECT === '1')('the inspector is absent unless asked for', () => {
