@@ -12,7 +12,7 @@ function has(place, folder) {
   const { dependencies, devDependencies } = readJson(join(folder, 'package.json'));
   const isThere = ([name, version]) => {
     const file = join(place, 'node_modules', name, 'package.json');
-    return existsSync(join(root, file)) && readJson(file).version === version;
+    return existsSync(join(root, file)) && readJson(file).version === version.replace(/^npm:.*@/, '');
   };
   return (
     existsSync(join(root, place, FINISHED)) && Object.entries({ ...dependencies, ...devDependencies }).every(isThere)
