@@ -4,9 +4,13 @@ import { checkInteger, isObject, show } from '../check.ts';
 export interface ImageRegion {
   /** The index of its file. */
   image: number;
+  /** Where its left edge is, before it is turned. */
   left: number;
+  /** Where its top edge is, before it is turned. */
   top: number;
+  /** The length of its top edge. */
   width: number;
+  /** The length of its left edge. */
   height: number;
   /** How far it is turned about its centre, in degrees clockwise. The image shows it level. Default 0. */
   angle?: number;
