@@ -1,7 +1,11 @@
 """sentence-transformers behind aiohttp, with a batcher: peer.py MODEL DEVICE. Prints its URL when it is ready."""
 import asyncio
 import base64
+import signal
 import sys
+
+# The slow imports go on while others are measured. The GPU is left alone until SIGUSR1.
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
 
 import numpy as np
 from aiohttp import web
@@ -10,6 +14,7 @@ from sentence_transformers import SentenceTransformer
 # encode() sorts what it is given by length, so gathering several batches at once spares padding.
 GATHERED, BATCH = 1024, 256
 
+signal.sigwait({signal.SIGUSR1})
 name, device = sys.argv[1:]
 model = SentenceTransformer(name, device=device)
 if device != "cpu":

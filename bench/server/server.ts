@@ -64,28 +64,16 @@ async function measure(report: Report, start: typeof launch): Promise<void> {
   await using embed = await embedder(MINILM);
   // They all load together, and nothing is timed until all are ready.
   await Promise.all(servers.flatMap(({ ours, fixed }) => [ours.port, fixed.port]));
-  const hasPeer = await python?.port.catch((error: Error) => {
-    if (!/No module named|ENOENT/.test(error.message)) throw error;
-    report.skip('sentence-transformers: it needs python3 with sentence_transformers and aiohttp');
-  });
   const add = (name: string, us: number[], what = 'texts'): number => report.add(name, 0, us, rate(us, what));
 
   const mapUs = add('embed.map', await mapAlone(embed, realTexts(), 3));
   await embed.close();
-  // It answers many requests at one moment, so it needs one long sample.
-  const peerUs =
-    python && hasPeer
-      ? add(
-          'sentence-transformers and aiohttp, 32 texts',
-          await generate(report, python, { ...BATCHES, seconds: 16 * report.effort.seconds, samples: 1 }),
-        )
-      : Number.NaN;
-  python?.child.kill('SIGKILL');
 
+  const batches: [name: string, us: number][] = [];
   for (const { name, ours, fixed } of servers) {
     const batchUs = add(`pinring ${name}, 32 texts a request`, await generate(report, ours, BATCHES));
     report.ratio(`share of embed.map, ${name}`, mapUs, batchUs, 'at least', 0.6);
-    report.ratio(`speed-up over sentence-transformers, ${name}`, peerUs, batchUs, 'at least', 6);
+    batches.push([name, batchUs]);
     const singleUs = add(`pinring ${name}, 1 text, 512 connections`, await generate(report, ours, SINGLES));
     const fixedUs = add(
       `${name}, a fixed reply, 512 connections`,
@@ -99,6 +87,18 @@ async function measure(report: Report, start: typeof launch): Promise<void> {
     );
     report.target(`median of one request in us, ${name}`, loneUs, 'at most', 1000);
   }
+
+  python?.child.kill('SIGUSR1');
+  const hasPeer = await python?.port.catch((error: Error) => {
+    if (!/No module named|ENOENT/.test(error.message)) throw error;
+    report.skip('sentence-transformers: it needs python3 with sentence_transformers and aiohttp');
+  });
+  if (!python || !hasPeer) return;
+  // It answers many requests at one moment, so it needs one long sample.
+  const long = { ...BATCHES, seconds: Math.max(3, 16 * report.effort.seconds), samples: 1 };
+  const peerUs = add('sentence-transformers and aiohttp, 32 texts', await generate(report, python, long));
+  for (const [name, us] of batches)
+    report.ratio(`speed-up over sentence-transformers, ${name}`, peerUs, us, 'at least', 6);
 }
 
 export async function server(report: Report): Promise<void> {

@@ -1,5 +1,5 @@
 // One part of the section on service(), in a process of its own: probe.ts PART MODEL EFFORT. Prints JSON.
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { model, type Service, type ServiceOptions, service } from 'pinring';
@@ -127,9 +127,11 @@ async function pictures() {
 }
 
 async function fault() {
-  const preload = new URL('./fault.ts', import.meta.url);
-  if (process.versions.bun) process.env.BUN_OPTIONS = `--preload=${fileURLToPath(preload)}`;
-  else process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --import=${preload}`;
+  // A child gets none of the application's flags, so a script stands in for the runtime.
+  process.env.FAULT_RUNTIME = process.execPath;
+  process.env.FAULT_FLAG = `--${process.versions.bun ? 'preload' : 'import'}=${fileURLToPath(new URL('./fault.ts', import.meta.url))}`;
+  process.execPath = `${path}.runtime.sh`;
+  writeFileSync(process.execPath, '#!/bin/sh\nexec "$FAULT_RUNTIME" "$FAULT_FLAG" "$@"\n', { mode: 0o755 });
   const cases = encoderCases();
   const start = performance.now();
   await using served = await open({ isolate: true });
@@ -142,7 +144,7 @@ async function fault() {
     answeredAt = performance.now();
   })(stop.signal);
   const until = async (condition: () => boolean): Promise<void> => {
-    for (const end = performance.now() + 30_000 + 3 * startMs; !condition(); await Promise.race([load, sleep(5)]))
+    for (const end = performance.now() + 5000 + 2 * startMs; !condition(); await Promise.race([load, sleep(5)]))
       if (performance.now() > end)
         throw new Error(`The service is stuck: ${served.state}, ${JSON.stringify(served.stats())}`);
   };

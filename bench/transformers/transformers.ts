@@ -29,16 +29,18 @@ export async function transformers(report: Report): Promise<void> {
     report.skip('onnxruntime-node: put a GPU build of its version in LD_LIBRARY_PATH');
   };
   const ours = await probe('pinring');
+  const rows = ROWS.filter(([key]) => ours[key].length > 0);
+  const add = (name: string, us: number[]): number =>
+    report.add(name, 0, us, `${Math.round(1e6 / median(us))} a second; ${runtime.name}`);
+  const ourUs = rows.map(([key, name]) => add(`pinring, ${name}`, ours[key]));
   const theirs = report.peers ? await probe(device).catch(skipPeer) : undefined;
   for (const [at, vector] of theirs?.vectors.entries() ?? []) checkVector(ours.vectors[at], vector);
   // Later on, rounding may decide between two nearly equal tokens.
   if (theirs && !ours.generated.startsWith(theirs.generated.slice(0, 60)))
     throw new Error('The generated texts differ.');
 
-  for (const [key, name, goal] of ROWS.filter(([key]) => ours[key].length > 0)) {
-    const add = (side: string, us: number[]): number =>
-      report.add(`${side}, ${name}`, 0, us, `${Math.round(1e6 / median(us))} a second; ${runtime.name}`);
-    const [theirUs, us] = [theirs ? add(`${device} provider`, theirs[key]) : Number.NaN, add('pinring', ours[key])];
+  for (const [at, [key, name, goal]] of rows.entries()) {
+    const [theirUs, us] = [theirs ? add(`${device} provider, ${name}`, theirs[key]) : Number.NaN, ourUs[at]];
     if (device === 'cuda') report.ratio(`speed-up, ${name}`, theirUs, us, 'at least', goal);
     else report.compare(`speed-up, ${name}`, theirUs, us);
   }

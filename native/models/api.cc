@@ -67,6 +67,8 @@ Api bindAll(void* const* table) {
   bind(api.releaseSessionOptions, 100);
   bind(api.fixDimension, 124);
   bind(api.addSessionSetting, 130);
+  bind(api.shareAllocator, 131);
+  bind(api.releaseAllocator, 132);
   bind(api.run, 133);
   bind(api.createBinding, 134);
   bind(api.releaseBinding, 135);

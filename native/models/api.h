@@ -51,7 +51,7 @@ struct Api {
   void (*releaseStatus)(Status);
   Status (*allocatorFree)(Handle allocator, void*);
   Release releaseSession, releaseSessionOptions, releaseCudaOptions, releaseRunOptions, releaseBinding, releaseValue,
-      releaseMemoryInfo, releaseTypeInfo, releaseTensorInfo;
+      releaseMemoryInfo, releaseTypeInfo, releaseTensorInfo, releaseAllocator;
 
   Status (*createSessionOptions)(Handle*);
   Status (*setLogLevel)(Handle options, int);
@@ -74,6 +74,7 @@ struct Api {
   Status (*dimensions)(Handle tensorInfo, std::int64_t*, std::size_t);
   Status (*dimensionNames)(Handle tensorInfo, Text*, std::size_t);
   Status (*createMemoryInfo)(Text name, int allocatorType, int device, int memoryType, Handle*);
+  Status (*shareAllocator)(Handle session, Handle memoryInfo, Handle*);
   void (*deviceType)(Handle memoryInfo, int*);
   int (*deviceMemoryType)(Handle memoryInfo);
 

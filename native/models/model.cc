@@ -75,15 +75,19 @@ void Model::open(Source source, bool useGraphs) {
   stats_.whyNoGraphs = !useGraphs                         ? "graphs is false"
                        : !device.driver().wantsCaptures() ? "it runs on the CPU device"
                                                           : whyNotReplayed(traits_, description_);
-  if (!stats_.whyNoGraphs.empty() || !traits_.keepsPlans || traits_.hasExternalWeights) return;
+  if (!device.driver().wantsCaptures() || (traits_.isOnnx && !traits_.keepsPlans)) return;
 
-  // Further sessions come from the bytes, since the file may have been replaced by then.
-  maxSessions_ = std::clamp<std::size_t>(device.info.memoryBytes / 4 / (fileBytes_ + kSessionBytes), 1, kMaxSessions);
-  auto asked = source.cuda.find("fuse_conv_bias");
-  if (traits_.hasConvolutions && asked == source.cuda.end() && traits_.hasHalfWeights) fuseAt_ = kRunsToFuse;
-  if (traits_.hasConvolutions && asked != source.cuda.end() && asked->second != "0") fuseAt_ = 0;
-  source.path.clear();
+  // Further sessions come from the bytes, since the file may have been replaced by then. Weights in other files are
+  // found only from its path.
+  if (traits_.hasExternalWeights && !source.path.empty()) source.bytes = std::string();
+  if (!source.bytes.empty()) source.path.clear();
   source_ = std::make_shared<Source>(std::move(source));
+  if (!stats_.whyNoGraphs.empty() || traits_.hasExternalWeights) return;
+
+  maxSessions_ = std::clamp<std::size_t>(device.info.memoryBytes / 4 / (fileBytes_ + kSessionBytes), 1, kMaxSessions);
+  auto asked = source_->cuda.find("fuse_conv_bias");
+  if (traits_.hasConvolutions && asked == source_->cuda.end() && traits_.hasHalfWeights) fuseAt_ = kRunsToFuse;
+  if (traits_.hasConvolutions && asked != source_->cuda.end() && asked->second != "0") fuseAt_ = 0;
 }
 
 Model::Stats Model::stats() {
@@ -179,7 +183,7 @@ void Model::replay(const Run& run, const Key& key, StreamHandle stream) {
 // The run happens while the stream's helper waits, on both devices. So the model's error is never a device fault, and
 // ONNX Runtime may read inputs and reuse memory with no regard for any stream.
 void Model::runPlainly(const Run& run, const Key& key, StreamHandle stream, Step step) {
-  bool stalls = step == Step::kFirst || !session_;
+  bool stalls = step == Step::kFirst || !session_ || session_->isSpoiled;
   auto reservation = stalls                   ? device.parking.reserve("A model's first run of a shape")
                      : step == Step::kCapture ? device.parking.tryReserve()
                                               : nullptr;
@@ -210,9 +214,13 @@ void Model::runPlainly(const Run& run, const Key& key, StreamHandle stream, Step
 Tensors Model::runOnSession(const Run& run, const Tensors& inputs) {
   auto check = [](Model* self) { self->dropBrokenGraphs(); };
   std::unique_ptr<Model, decltype(check)> evenIfItFails(this, check);
-  try {
+  auto attempt = [&] {
+    if (source_ && session_ && session_->isSpoiled) discard(std::exchange(session_, nullptr));
     if (!session_) takeSession();
     return session_->run(inputs, run.outputs, *run.verdict);
+  };
+  try {
+    return attempt();
   } catch (const Error& error) {
     if (!error.is(code::kOutOfMemory) || lentSessions_ == 0) throw;
   }
@@ -222,15 +230,12 @@ Tensors Model::runOnSession(const Run& run, const Tensors& inputs) {
   lock.unlock();
   if (!session_) takeSession();
   for (auto& [key, shape] : shapes_) dropGraph(shape);
-  return session_->run(inputs, run.outputs, *run.verdict);
+  return attempt();
 }
 
 // Opens another session, or else takes back that of the graph that has been idle for longest.
 void Model::takeSession() {
-  if (lentSessions_ < maxSessions_) {
-    session_ = std::make_shared<Session>(device, *source_, traits_);
-    return;
-  }
+  if (lentSessions_ < maxSessions_) return openSession();
   Shape* oldest = nullptr;
   for (auto& [key, shape] : shapes_) {
     bool isUsable = shape.hasOwnSession && !shape.replay->session->isFused;
@@ -241,8 +246,20 @@ void Model::takeSession() {
     dropGraph(*oldest);
   } else {
     for (auto& [key, shape] : shapes_) dropGraph(shape);
-    session_ = std::make_shared<Session>(device, *source_, traits_);
+    openSession();
   }
+}
+
+void Model::openSession() {
+  auto opened = std::make_shared<Session>(device, *source_, traits_);
+  auto areSame = [](const std::vector<Port>& a, const std::vector<Port>& b) {
+    auto isSame = [](const Port& one, const Port& other) { return one.name == other.name && one.type == other.type; };
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(), isSame);
+  };
+  const Description& found = opened->description;
+  if (!areSame(found.inputs, description_.inputs) || !areSame(found.outputs, description_.outputs))
+    throw Error(kModelFailed, source_->path + " has been replaced by another model. Load it again.");
+  session_ = std::move(opened);
 }
 
 // A buffer that is outgrown stays with the graphs that use it.

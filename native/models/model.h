@@ -69,6 +69,7 @@ class Model : public std::enable_shared_from_this<Model> {
   void copyOut(const Run&, Tensors outputs, StreamHandle, bool isOnHost);
   void capture(Shape&, const Run&, Tensors inputs, Tensors outputs);
   void takeSession();
+  void openSession();
   void dropGraph(Shape&);
   void dropBrokenGraphs();
   void beginFusion(const Run&, const Key&, StreamHandle);
@@ -84,7 +85,7 @@ class Model : public std::enable_shared_from_this<Model> {
   std::uint64_t fuseAt_ = UINT64_MAX;  // the run of a shape at which its convolutions begin to be compiled
 
   std::mutex turn_;
-  std::shared_ptr<Session> session_;  // for plain runs; null if the last one went to a replay
+  std::shared_ptr<Session> session_;  // for plain runs; null if the last one went to a replay, or was spoiled
   EventHandle last_ = nullptr;        // after all the work so far
   Buffers buffers_;                   // by port
   unsigned failedCaptures_ = 0;

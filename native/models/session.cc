@@ -1,8 +1,10 @@
 #include "models/session.h"
 
+#include <cstring>
 #include <shared_mutex>
 
 #include "core/exit.h"
+#include "core/transfer.h"
 
 namespace pinring::onnx {
 namespace {
@@ -71,9 +73,15 @@ Session::Session(Device& on, const Source& source, const Traits& traits, bool fu
 Session::~Session() {
   try {
     std::shared_lock waiting(deviceWaits);
-    auto close = [this] {
+    auto settles = [this] { return !isOnGpu || awaitIdle(device, stream()); };
+    // ONNX Runtime frees a run's page-locked tables in a host function on the stream, even as it closes. If that held
+    // the last reference to their arena, it would call CUDA where that is forbidden, and abort the process.
+    auto close = [&] {
+      if (!settles()) throw Error(code::kClosed, "The device has stopped.");
+      Owned arena = sharePinnedArena();
       results_.clear();
       session_.reset();
+      if (!settles()) arena.release();
     };
     call(close, false);
   } catch (const Error&) {
@@ -82,6 +90,17 @@ Session::~Session() {
     session_.release();
     thread_.release();
   }
+}
+
+// Null if the session has none.
+Owned Session::sharePinnedArena() const {
+  constexpr int kCpuOutput = -1;
+  Handle arena = nullptr;
+  if (isOnGpu) {
+    Owned place = api_.make(api_.releaseMemoryInfo, api_.createMemoryInfo, "CudaPinned", 0, device.ordinal, kCpuOutput);
+    if (Status none = api_.shareAllocator(session_.get(), place.get(), &arena)) api_.releaseStatus(none);
+  }
+  return {arena, api_.releaseAllocator};
 }
 
 void Session::call(const std::function<void()>& work, bool stalls) {
@@ -256,7 +275,9 @@ Tensors Session::execute(const Tensors& given, const Wanted& wanted, Handle runO
   for (std::size_t port : wanted) {
     api_.check(api_.bindOutputToDevice(binding.get(), outputs[port].name.c_str(), memory_.get()));
   }
-  api_.check(api_.run(session_.get(), runOptions, binding.get()));
+  Status failure = api_.run(session_.get(), runOptions, binding.get());
+  if (failure && std::strstr(api_.errorMessage(failure), "Conv")) isSpoiled = true;
+  api_.check(failure);
 
   Handle* values = nullptr;
   std::size_t count = 0;

@@ -61,6 +61,9 @@ class Session {
   Device& device;
   const bool isOnGpu, isFused;
   Description description;
+  // The CUDA provider's convolutions note a shape before they check it. After a refusal they take that shape for
+  // prepared, and then crash or give another shape's answer. So such a session must not run again.
+  bool isSpoiled = false;
   // The session's own, and null where nothing is captured. It is no Stream, since a query would break a capture.
   StreamHandle stream() const { return stream_.get(); }
 
@@ -71,6 +74,7 @@ class Session {
   void readLog(std::string_view line);
   Dimensions shapeOf(Handle tensorInfo) const;
   void describe(const Api::Side&, std::vector<Port>& into);
+  Owned sharePinnedArena() const;
   void call(const std::function<void()>&, bool stalls);
   Owned makeRunOptions() const;
   Tensors execute(const Tensors& inputs, const Wanted&, Handle runOptions);

@@ -17,7 +17,7 @@ import {
 import { describe, expect, test } from 'vitest';
 import { canDecode, fixture } from '../media/pictures.ts';
 import { failureOf } from '../support/index.ts';
-import { canRunModels, LOOKUP, LOOP, linear } from './support.ts';
+import { canRunModels, LOOKUP, LOOP, linear, onnx } from './support.ts';
 
 const ONE = { grid: 1, block: 1 };
 const BAD = 99;
@@ -155,3 +155,27 @@ describe.skipIf(!canRunModels)('a signal', () => {
     expect(await failureOf(net.run(steps(1n), { signal: AbortSignal.abort('early') }))).toBe('early');
   });
 });
+
+test.skipIf(!canRunModels).each([true, false])(
+  'a convolution refuses a shape every time, and goes on, with graphs %s',
+  async (graphs) => {
+    const file = onnx({
+      inputs: { x: ['float', [1, 1, 'n']] },
+      outputs: { y: ['float', [1, 1, 'm']] },
+      weights: { w: [Float32Array.of(1, 1, 1, 1), [1, 1, 4]] },
+      nodes: [['Conv', ['x', 'w'], ['y']]],
+    });
+    using net = await model(file, { graphs });
+    const outcomes = [];
+    for (const length of [2, 2, 5, 2, 2, 5, 5]) {
+      const run = net.run({ x: { data: array(new Float32Array(length).fill(1)), shape: [1, 1, length] } });
+      outcomes.push(
+        await run.then(
+          ({ y }) => seen(y.data),
+          ({ code }) => code,
+        ),
+      );
+    }
+    expect(outcomes).toEqual([FAILED, FAILED, [4, 4], FAILED, FAILED, [4, 4], [4, 4]]);
+  },
+);

@@ -164,8 +164,12 @@ test.skipIf(!canRunModels || (await lacks(() => existsSync(SUITE))))(
     const shards = await Promise.all(
       Array.from({ length: count }, (_, at) => runScript(script, [at, count], { timeoutMs: 200_000 })),
     );
-    for (const { status, signal, stdout, stderr } of shards)
-      expect([status, signal], stdout.slice(-200) + stderr.slice(-2000)).toEqual([0, null]);
+    for (const { status, signal, stdout, stderr } of shards) {
+      // A session is freed in the background, so the cause may be the case before the last.
+      const [before, last] = stdout.trimEnd().split('\n').slice(-2);
+      const cause = stderr.replace(/^pinring: ONNX Runtime runs part.*\n/gm, '').slice(0, 3000);
+      expect([status, signal], `It ended in ${last}, after ${before}\n${cause}`).toEqual([0, null]);
+    }
     const lines = shards.flatMap(({ stdout }) => stdout.split('\n'));
     const [passed, onlyTheirs] = ['passed', 'onlyTheirs'].map((it) => lines.filter((line) => line.includes(` ${it} `)));
     console.log(

@@ -150,6 +150,38 @@ test('overload is refused at once, and a cancelled call is not run', () =>
     expect(front.stats()).toMatchObject({ refused: 2, cancelled: 1 });
   }));
 
+test('close ends a map whose source is silent, after the answers that it has', () =>
+  using({}, {}, async (front) => {
+    async function* silent() {
+      yield* ['a', 'b'];
+      await new Promise(() => {});
+    }
+    const map = front.map(silent());
+    await until(() => front.stats().answered === 2);
+    const steps = [0, 1, 2].map(async () => (await map.next()).value);
+    await front.close();
+    expect(await outcomes(steps)).toEqual(['A', 'B', 'CLOSED']);
+  }));
+
+test('small calls that wait long do not each keep a page of memory', async () => {
+  const buffers = new Set();
+  const base = recipe();
+  const policy = {
+    ...base.policy(),
+    // Each waits beside a large one that has come and gone.
+    keep(_item, memory) {
+      const large = memory.allocate(9 << 20);
+      buffers.add(memory.allocate(64).bytes.buffer);
+      memory.allocate(9 << 20).free();
+      large.free();
+    },
+  };
+  const front = await internals.openFront({ ...base, policy: () => policy }, {});
+  await Promise.all(words(30).map((it) => front.run(it)));
+  await front.close();
+  expect([...buffers].reduce((sum, it) => sum + it.byteLength, 0)).toBeLessThanOrEqual(100 << 20);
+});
+
 test('a signal ends a map, also while its source is silent', () =>
   using({}, {}, async (front) => {
     const stop = new AbortController();

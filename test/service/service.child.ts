@@ -1,5 +1,5 @@
 import { deepStrictEqual, doesNotMatch, ok, rejects } from 'node:assert';
-import { existsSync, readFileSync, writeFileSync, writeSync } from 'node:fs';
+import { existsSync, readFileSync, rmdirSync, writeFileSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { internals, kernel, service } from 'pinring';
@@ -12,7 +12,10 @@ if (name === 'preloading') {
   writeFileSync('bunfig.toml', 'preload = ["./preload.cjs"]');
   Object.assign(process.env, { NODE_OPTIONS: `--require "${script}"`, BUN_OPTIONS: '--preload ./preload.cjs' });
 }
-let served = await service(linear(1, 1, [2]), { isolate: name !== 'warm' && name !== 'fault' });
+let served = await service(linear(1, 1, [2]), {
+  isolate: name !== 'warm' && name !== 'fault',
+  maxRows: name === 'warm' ? undefined : 1,
+});
 
 if (name === 'warm') {
   const captures = () => internals.addon().inspectReport().calls.capture;
@@ -25,9 +28,17 @@ if (name === 'warm') {
   deepStrictEqual(captures(), before);
 } else if (name === 'fault') {
   (await kernel('__global__ void fault() { __trap(); }', 'fault'))({ threads: 1 });
+  writeSync(2, 'The kernel has been launched.\n');
   while (served.state !== 'failed') await sleep(1);
+  writeSync(2, 'The service has failed.\n');
   await rejects(served.run({ x: Float32Array.of(3) }), { code: 'DEVICE_FAULT' });
   await served.close();
+  writeSync(2, 'The service has closed.\n');
+} else if (name === 'homeless') {
+  rmdirSync(process.cwd());
+  process.kill(served.stats().pid, 'SIGKILL');
+  while (served.stats().restarts === 0) await sleep(1);
+  deepStrictEqual([...(await served.run({ x: Float32Array.of(3) })).y.data], [6]);
 } else if (name === 'dropped') {
   const { pid } = served.stats();
   served = undefined;

@@ -5,7 +5,12 @@ import { devices, float16, service } from 'pinring';
 import { describe, expect, test } from 'vitest';
 import { canRunModels, LOOKUP, LOOP, linear, onnx } from '../models/support.ts';
 import { failureOf, onGpu, runScript, scratchFolder, until } from '../support/index.ts';
-import { collect, expectClose, lengthOf, referenceFor, withService } from './support.ts';
+import { collect, expectClose, lengthOf, referenceFor, withService as withDefaults } from './support.ts';
+
+// A GPU warms each number of rows, and most of these tests need only a few.
+const withService = (file, options, body) => withDefaults(file, { maxRows: 4, ...options }, body);
+const child = (name, options) =>
+  runScript(new URL('./service.child.ts', import.meta.url), [name], { timeoutMs: 20_000, ...options });
 
 let seed = 0;
 const floats = (...shape) => ({
@@ -65,7 +70,7 @@ describe.skipIf(!canRunModels).each([false, true])('with isolate %s', (isolate) 
     }));
 
   test('pad lets lengths share a run, and outputs are cut back', () =>
-    withService(MASKED, { isolate, pad: { length: [8, 4] } }, async (served) => {
+    withService(MASKED, { isolate, pad: { length: [8, 4] }, batchSizes: [1, 4, 32], maxRows: 32 }, async (served) => {
       const call = (rows, length) => ({ x: floats(rows, length, 2), mask: floats(rows, length, 1) });
       const calls = times(40, (at) => call(1 + (at % 3), 1 + (at % 10)));
       for (let lap = 0; lap < 2; lap++) await expectAsAlone(served, MASKED, calls);
@@ -87,7 +92,7 @@ describe.skipIf(!canRunModels).each([false, true])('with isolate %s', (isolate) 
 
   test('large rows and large calls arrive whole, and inputs are copied at the call', async () => {
     const file = through(['batch', 'width'], [['Neg', ['x'], ['y']]]);
-    await withService(file, { isolate }, async (served) => {
+    await withDefaults(file, { isolate }, async (served) => {
       for (const [count, width] of [
         [12, 150_000],
         [12, 150_000],
@@ -213,6 +218,25 @@ describe.skipIf(!canRunModels)('batching', () => {
     expect((await failureOf(service(file, { example: { x: floats(1, 5) } }))).code).toBe('MODEL_FAILED');
   });
 
+  test('a guessed size that suits only one row does not turn it off', async () => {
+    // With a width of 32, the first guess, two rows are too few to fill the shape.
+    const file = through(
+      ['batch', 'n'],
+      [
+        ['Shape', ['x'], ['rows'], { end: 1 }],
+        ['Mul', ['rows', 'step'], ['last']],
+        ['Min', ['last', 'limit'], ['index']],
+        ['Slice', ['x', 'zero', 'index', 'one'], ['part']],
+        ['Concat', ['rows', 'index'], ['to'], { axis: 0 }],
+        ['Reshape', ['part', 'to'], ['checked']],
+        ['Slice', ['checked', 'zero', 'one', 'one'], ['y']],
+      ],
+      { step: ints(32), limit: ints(64), zero: ints(0), one: ints(1) },
+      ['batch', 1],
+    );
+    await withService(file, {}, (served) => expect(served.batching).toEqual({ dimension: 'batch', why: null }));
+  });
+
   test('optional inputs, 16-bit floats and several devices work', async () => {
     const halves = (...values) => Uint16Array.from(values, float16.toBits);
     const file = onnx({
@@ -230,8 +254,7 @@ describe.skipIf(!canRunModels)('batching', () => {
   });
 
   test('every shape has its graph before the first call', async () => {
-    const script = new URL('./service.child.ts', import.meta.url);
-    const { status, stderr } = await runScript(script, ['warm'], { env: { PINRING_INSPECT: '1' } });
+    const { status, stderr } = await child('warm', { env: { PINRING_INSPECT: '1' } });
     expect(status, stderr).toBe(0);
   });
 });
@@ -245,7 +268,7 @@ describe.skipIf(!canRunModels)('mistakes', () => {
       weights: { table: [Float32Array.of(10, 11, 12)] },
       nodes: [['Gather', ['table', 'ids'], ['y']]],
     });
-    return withService(file, {}, async (served) => {
+    return withDefaults(file, {}, async (served) => {
       for (let lap = 0; lap < 2; lap++) {
         const calls = times(9, (at) =>
           served.run({ ids: at === 4 ? Int32Array.of(0, 0, 0, 0, 99) : Int32Array.of(at % 3) }),
@@ -260,7 +283,7 @@ describe.skipIf(!canRunModels)('mistakes', () => {
   });
 
   test("without isolate, a fault leaves even an idle service 'failed'", async () => {
-    const { status, stderr } = await runScript(new URL('./service.child.ts', import.meta.url), ['fault']);
+    const { status, stderr } = await child('fault', { timeoutMs: 10_000 });
     expect(status, stderr).toBe(0);
   });
 
@@ -347,22 +370,24 @@ describe.skipIf(!canRunModels)('a child process', () => {
     }).finally(folder.remove);
   });
 
-  test("does not run the application's preloaded scripts", async () => {
+  test.each([
+    ["does not run the application's preloaded scripts", 'preloading'],
+    ['starts again though the working directory has been deleted', 'homeless'],
+  ])('%s', async (_, name) => {
     const folder = scratchFolder();
-    const script = new URL('./service.child.ts', import.meta.url);
-    const { status, stderr } = await runScript(script, ['preloading'], { cwd: folder.path }).finally(folder.remove);
+    const { status, stderr } = await child(name, { cwd: folder.path }).finally(folder.remove);
     expect(status, stderr).toBe(0);
   });
 
   test('ends when its service has been dropped', async () => {
-    const { status, stderr } = await runScript(new URL('./service.child.ts', import.meta.url), ['dropped']);
+    const { status, stderr } = await child('dropped');
     expect(status, stderr).toBe(0);
   });
 
   test.each(['killed', 'finished'])(
     'ends when its parent is %s, and the parent never opens the device',
     async (how) => {
-      const { stdout, stderr, status } = await runScript(new URL('./service.child.ts', import.meta.url), [how]);
+      const { stdout, stderr, status } = await child(how);
       expect([status, stdout], stderr).toEqual([how === 'killed' ? null : 0, expect.stringMatching(/^\d+$/)]);
       await until(async () => /\) Z /.test(await readFile(`/proc/${stdout}/stat`, 'utf8').catch(() => ') Z ')));
     },

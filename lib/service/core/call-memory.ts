@@ -4,6 +4,8 @@ import { addon } from '../../device/addon/load.ts';
 
 const PAGE_BYTES = 16 << 20;
 const MAX_PAGES = 256;
+/** One small block keeps a whole page. So beyond this many, pages are taken only while those in use are half full. */
+const SPARSE_PAGES = 4;
 const ALIGNMENT = 64;
 /** Pages that have stayed empty for this long give their memory back. */
 const TRIM_MS = 5000;
@@ -34,18 +36,18 @@ export interface Block {
 class PageBlock implements Block {
   readonly bytes: Uint8Array;
   readonly #page: Page;
-  readonly #emptied: (page: Page) => void;
+  readonly #freed: (page: Page, length: number) => void;
 
-  constructor(page: Page, length: number, emptied: (page: Page) => void) {
+  constructor(page: Page, length: number, freed: (page: Page, length: number) => void) {
     this.bytes = new Uint8Array(page.buffer, page.usedBytes, length);
     this.#page = page;
-    this.#emptied = emptied;
+    this.#freed = freed;
     page.usedBytes += Math.ceil(length / ALIGNMENT) * ALIGNMENT;
     page.blocks++;
   }
 
   free(): void {
-    if (--this.#page.blocks === 0) this.#emptied(this.#page);
+    this.#freed(this.#page, this.bytes.length);
   }
 }
 
@@ -55,15 +57,17 @@ export class CallMemory {
   readonly #empty: Page[] = [];
   #current: Page | undefined;
   #trimmer: NodeJS.Timeout | undefined;
+  #liveBytes = 0;
   #isClosed = false;
 
   /** Its bytes are not cleared. Free it once. */
   allocate(length: number): Block {
-    const fits = this.#current && this.#current.usedBytes + length <= PAGE_BYTES;
-    if (!fits && length <= PAGE_BYTES) this.#current = this.#empty.pop() ?? this.#addPage();
-    if (this.#current && length <= PAGE_BYTES) return new PageBlock(this.#current, length, this.#emptied);
+    const page = this.#pageFor(length);
     // A child gets a copy of such a block.
-    return { bytes: new Uint8Array(length), free() {} };
+    if (!page) return { bytes: new Uint8Array(length), free() {} };
+    this.#current = page;
+    this.#liveBytes += length;
+    return new PageBlock(page, length, this.#freed);
   }
 
   /** The number of the page, if this buffer is one. */
@@ -78,6 +82,13 @@ export class CallMemory {
     addon().closeMemoryFile(this.file);
   }
 
+  #pageFor(length: number): Page | undefined {
+    if (this.#current && this.#current.usedBytes + length <= PAGE_BYTES) return this.#current;
+    const pagesInUse = this.#numbers.size - this.#empty.length;
+    if (length > PAGE_BYTES || pagesInUse >= SPARSE_PAGES + (2 * this.#liveBytes) / PAGE_BYTES) return undefined;
+    return this.#empty.pop() ?? this.#addPage();
+  }
+
   #addPage(): Page | undefined {
     if (this.#numbers.size === MAX_PAGES) return undefined;
     const page = new Page(this.file, this.#numbers.size);
@@ -85,7 +96,9 @@ export class CallMemory {
     return page;
   }
 
-  readonly #emptied = (page: Page): void => {
+  readonly #freed = (page: Page, length: number): void => {
+    this.#liveBytes -= length;
+    if (--page.blocks > 0) return;
     page.usedBytes = 0;
     if (page === this.#current || this.#isClosed) return;
     page.grace = 2;

@@ -57,6 +57,7 @@ class Resources<Info> implements Shared {
 const dropped = new FinalizationRegistry<Resources<unknown>>((resources) => void resources.close());
 
 export class Front<Info = unknown> implements MapTarget {
+  readonly pulling = new Set<(reason: unknown) => void>();
   readonly #resources: Resources<Info>;
   /** Reloads take turns, and closing waits for them. */
   #reloaded: Promise<unknown> = Promise.resolve();
@@ -141,6 +142,7 @@ export class Front<Info = unknown> implements MapTarget {
     const resources = this.#resources;
     dropped.unregister(this);
     this.#closed ??= resources.during(this.#reloaded.then(() => resources.close()));
+    for (const interrupt of this.pulling) interrupt(closedError());
     return this.#closed;
   }
 

@@ -19,6 +19,8 @@ export interface MapTarget {
   mapAhead(): number;
   /** Throws if the input is refused. */
   startMapped(input: unknown, place: Place): void;
+  /** For each map that is taking inputs, what ends it. Its source may stay silent for ever. */
+  readonly pulling: Set<(reason: unknown) => void>;
 }
 
 /** One input's place in the order. */
@@ -157,6 +159,7 @@ export class Mapping<Answer> implements AsyncIterableIterator<Answer> {
   readonly #pull = async (): Promise<void> => {
     const source = this.#source;
     this.#isPulling = true;
+    this.#target.pulling.add(this.#interrupt);
     try {
       while (this.#hasMore && this.#bytes < AHEAD_BYTES && this.#items < this.#target.mapAhead()) {
         const step = (source.isAsync ? await source.next() : source.next()) as IteratorResult<unknown>;
@@ -165,10 +168,15 @@ export class Mapping<Answer> implements AsyncIterableIterator<Answer> {
         if (isTurnDue()) await turn();
       }
     } catch (error) {
-      if (this.#hasMore) this.#failAtEnd(error);
+      this.#interrupt(error);
     }
+    this.#target.pulling.delete(this.#interrupt);
     this.#isPulling = false;
     if (!this.#hasMore) this.#settled();
+  };
+
+  readonly #interrupt = (reason: unknown): void => {
+    if (this.#hasMore) this.#failAtEnd(reason);
   };
 
   #start(input: unknown): void {
@@ -197,6 +205,7 @@ export class Mapping<Answer> implements AsyncIterableIterator<Answer> {
   #drop(): Promise<void> {
     this.#hasMore = false;
     this.#stopListening?.();
+    this.#target.pulling.delete(this.#interrupt);
     for (const { call } of this.#places.drain()) call?.cancel();
     this.#settled();
     return this.#source.close();

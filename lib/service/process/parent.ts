@@ -1,7 +1,7 @@
 // An engine in a child process, as its parent sees it.
 import childModule from 'inline:./child.ts';
 import { type ChildProcess, spawn } from 'node:child_process';
-import { writeFileSync } from 'node:fs';
+import { existsSync, readlinkSync, writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { deserialize, serialize } from 'node:v8';
 import { onAbort } from '../../abort.ts';
@@ -42,6 +42,8 @@ function startChild(channelFile: number, memory: CallMemory): ChildProcess {
     writeFileSync(script, childModule.source);
     const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !RUNTIME_SETTINGS.test(name)));
     return spawn(process.execPath, [...RUNTIME_FLAGS, '-e', BOOTSTRAP], {
+      // Neither runtime starts in a folder that has been deleted.
+      cwd: existsSync(readlinkSync('/proc/self/cwd')) ? undefined : '/',
       // BUN_BE_BUN makes a program from `bun build --compile` act as Bun itself.
       env: { ...env, BUN_BE_BUN: '1', PINRING_CHILD: '1', PINRING_ADDON: addon().path },
       stdio: ['pipe', 'pipe', 'inherit', script, channelFile, memory.file],

@@ -2,7 +2,7 @@
 import { now } from '../../../clock.ts';
 import { array, type DeviceArray } from '../../../device/array.ts';
 import { synchronize } from '../../../device/task.ts';
-import { hasCode } from '../../../errors.ts';
+import { hasCode, messageOf } from '../../../errors.ts';
 import type { Model } from '../../../models/model.ts';
 import type { Tensor, TensorInfo } from '../../../models/tensors.ts';
 import type { Given, HostTensor, Shape } from '../plan.ts';
@@ -13,6 +13,7 @@ export class Runner {
   readonly onGpu: boolean;
   /** Why the model last refused a run that was only tried. */
   refusal: unknown;
+  readonly #refusedShapes = new Map<string, unknown>();
 
   constructor(net: Model) {
     this.net = net;
@@ -46,6 +47,19 @@ export class Runner {
       this.refusal = error;
       return undefined;
     }
+  }
+
+  /** A convolution refuses shapes, whatever their values, and on a GPU each refusal costs a new session. */
+  async accepts(given: Given): Promise<boolean> {
+    // A single number may choose a branch.
+    const key = given.map((it) => it && (it.data.length === 1 ? `=${it.data[0]}` : it.shape)).join(';');
+    if (this.#refusedShapes.has(key)) {
+      this.refusal = this.#refusedShapes.get(key);
+      return false;
+    }
+    if (await this.attempt(this.run(given))) return true;
+    if (/Conv\w* node/.test(messageOf(this.refusal))) this.#refusedShapes.set(key, this.refusal);
+    return false;
   }
 
   /** Copies the inputs to the device, and frees them and the outputs after `use`. */

@@ -4,7 +4,7 @@ import { lengthOf } from '../../../models/tensors.ts';
 import { copyBox } from '../boxes.ts';
 import { batchAxisOf, type Given, type HostTensor, hostTypeOf, type Port, type Shape, typeOf } from '../plan.ts';
 
-/** An element, from a random number between 0 and 1. Integers are mostly indices, so few models take large ones. */
+/** An element, from a random number between 0 and 1. Integers stay 0 or 1: most are indices, which a GPU may not check. */
 export type Values = Record<'float' | 'integer', (random: number) => number>;
 
 export const MILD: Values = { float: (random) => 2 * random - 1, integer: (random) => Number(random > 0.25) };
@@ -14,7 +14,7 @@ export const NEIGHBOURS: Values[] = [
   MILD,
   same(0),
   { float: (random) => 1000 * random, integer: () => 1 },
-  { float: (random) => -1000 * random, integer: (random) => Math.floor(8 * random) },
+  { float: (random) => -1000 * random, integer: (random) => Number(random > 0.5) },
   { float: () => Number.NaN, integer: (random) => Number(random > 0.75) },
 ];
 /** For a model that divides by its inputs. */

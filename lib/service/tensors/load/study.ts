@@ -82,15 +82,22 @@ class Study {
 
   readonly #adapt = (values: Values): Values => (this.traits?.dividesByInput === false ? values : neverZero(values));
 
-  /** One row that the model accepts. `shared` is the value of the inputs that have no rows. */
-  async sample(shared?: number): Promise<Given | undefined> {
+  /** The first of `#samples()`. */
+  async sample(): Promise<Given | undefined> {
+    for await (const sample of this.#samples()) return sample;
+    return undefined;
+  }
+
+  /** Rows that the model accepts, one of each size. `shared` is the value of the inputs that have no rows. */
+  async *#samples(shared?: number): AsyncGenerator<Given> {
     const runner = this.#runner;
     if (this.#example && shared === undefined) {
       const row = this.#example.map((it, at) =>
         it && batchAxisOf(this.inputs[at]) >= 0 ? rowOf(this.inputs[at], it, 0) : it,
       );
       const padded = resized(this.inputs, row, [1, ...this.#settings.pads.map(({ sizes }) => sizes[0])]);
-      return (await runner.attempt(runner.run(padded))) && padded;
+      if (await runner.attempt(runner.run(padded))) yield padded;
+      return;
     }
     const isGuessed = (port: Port): boolean => port.shape.some((size, axis) => isOpen(size) && port.roles[axis] < 0);
     for (const guess of this.inputs.some(isGuessed) ? GUESSED_SIZES : [0]) {
@@ -109,10 +116,11 @@ class Study {
               : values;
           return port.isOptional ? undefined : madeUp(port, shapes[at], isSteered && shared ? own : this.#adapt(own));
         });
-        if (await runner.attempt(runner.run(given))) return given;
+        if (!(await runner.accepts(given))) continue;
+        yield given;
+        break;
       }
     }
-    return undefined;
   }
 
   /** Gives the outputs with their batch axes and a sample, or the reason against. */
@@ -130,14 +138,22 @@ class Study {
       ? [...new Set([0, ...traits.landmarks])].filter((it) => it !== 1).slice(0, MAX_BRANCH_VALUES)
       : [];
     let found: { outputs: Port[]; sample: Given } | undefined;
+    let refusal: string | undefined;
     for (const shared of [undefined, ...values, ...(hasBranches && this.#example ? [1] : [])]) {
-      const sample = await this.sample(shared);
-      const verdict = sample && (await trial(this.#runner, { inputs, outputs }, sample, this.#adapt));
-      if (typeof verdict === 'string') return verdict;
-      if (sample && verdict) found ??= { outputs: verdict, sample };
+      for await (const sample of this.#samples(shared)) {
+        const verdict = await trial(this.#runner, { inputs, outputs }, sample, this.#adapt);
+        if (typeof verdict === 'string') return verdict;
+        if (verdict) {
+          found ??= { outputs: verdict, sample };
+          break;
+        }
+        // That shows nothing against sharing, and another guess may do.
+        refusal ??= `The model refused a trial run of several rows: ${messageOf(this.#runner.refusal)}`;
+      }
     }
     return (
       found ??
+      refusal ??
       `No made-up inputs suit the model, so it had no trial. Give the option example. ${messageOf(this.#runner.refusal)}`
     );
   }

@@ -1,5 +1,4 @@
 // Runs rows alone and beside different neighbours, to see whether their answers stay the same.
-import { messageOf } from '../../../errors.ts';
 import { showShape } from '../../../models/tensors.ts';
 import { batchAxisOf, type Given, type HostTensor, type Port, type Ports } from '../plan.ts';
 import type { Runner } from './runner.ts';
@@ -17,13 +16,16 @@ export function withRole(port: Port, axis: number, role: number): Port {
   return { ...port, roles: Array.from({ length }, (_, at) => (at === axis ? role : (port.roles[at] ?? -1))) };
 }
 
-/** Gives the outputs with their batch axes, or the reason that rows may not share a run. `adapt` changes made-up values. */
+/**
+ * Gives the outputs with their batch axes, or the reason that rows may not share a run, or undefined if the model refuses
+ * too many of the runs. `adapt` changes made-up values.
+ */
 export async function trial(
   runner: Runner,
   { inputs, outputs }: Ports,
   sample: Given,
   adapt: (values: Values) => Values,
-): Promise<Port[] | string> {
+): Promise<Port[] | string | undefined> {
   const isBatched = (at: number): boolean => batchAxisOf(inputs[at]) >= 0;
   const rowWith = (values: Values): Given =>
     sample.map((tensor, at) => (tensor && isBatched(at) ? madeUp(inputs[at], tensor.shape, adapt(values)) : tensor));
@@ -48,7 +50,7 @@ export async function trial(
   const alone = await together(sample);
   const other = (await accepted(MILD)) ?? (await accepted(same(1))) ?? (await accepted(same(0)));
   const pair = other && (await together(other.row, sample));
-  if (!alone || !other || !pair) return `The model refused a trial run of several rows: ${messageOf(runner.refusal)}`;
+  if (!alone || !other || !pair) return undefined;
 
   const found: Port[] = [];
   for (const [at, port] of outputs.entries()) {
@@ -81,5 +83,5 @@ export async function trial(
     runs++;
   }
   if (culprit) return mixed(culprit);
-  return runs > 2 ? found : `The model refused the trial runs with other values: ${messageOf(runner.refusal)}`;
+  return runs > 2 ? found : undefined;
 }
