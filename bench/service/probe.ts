@@ -73,15 +73,13 @@ async function encoder() {
   }
   await using served = await open();
   const here = { busy: await under(served, cases, CALLERS), lone: await under(served, cases, 1) };
-  const map = await besideMap(served, cases);
-  await served.close();
+  return { alone: timings, here, map: await besideMap(served, cases) };
+}
+
+async function isolated() {
+  const cases = encoderCases();
   await using child = await open({ isolate: true });
-  return {
-    alone: timings,
-    here,
-    map,
-    isolated: { busy: await under(child, cases, CALLERS), lone: await under(child, cases, 1) },
-  };
+  return { busy: await under(child, cases, CALLERS), lone: await under(child, cases, 1) };
 }
 
 async function padded() {
@@ -159,6 +157,6 @@ async function fault() {
   return { startMs, gapMs, lost: served.stats().failed, delayMs: stopWatching() };
 }
 
-const parts = { encoder, padded, pictures, fault };
+const parts = { encoder, isolated, padded, pictures, fault };
 export type Parts = typeof parts;
 console.log(JSON.stringify(await parts[part as keyof Parts]()));

@@ -8,7 +8,13 @@ import type { Parts } from './probe.ts';
 
 type Found<Part extends keyof Parts> = Awaited<ReturnType<Parts[Part]>>;
 
-const MODELS = { encoder: 'encoder', fault: 'encoder', padded: 'bert', pictures: 'resnet50_floats' } as const;
+const MODELS = {
+  encoder: 'encoder',
+  isolated: 'encoder',
+  fault: 'encoder',
+  padded: 'bert',
+  pictures: 'resnet50_floats',
+} as const;
 
 async function measure(report: Report, runtime: Runtime): Promise<void> {
   const { name: on } = runtime;
@@ -28,17 +34,17 @@ async function measure(report: Report, runtime: Runtime): Promise<void> {
     const found = await probe('encoder');
     if (!found) return;
     const [single, ...batches] = found.alone.map((timing) => add('the encoder alone', timing));
-    for (const [how, { busy, lone }, share, moreUs] of [
-      ['in process', found.here, 0.9, 60],
-      ['isolated', found.isolated, 0.85, 200],
-    ] as const) {
+    const compare = (how: string, { busy, lone }: Found<'isolated'>, share: number, moreUs: number): void => {
       const [busyUs, loneUs] = [add(`${how}, 1,000 callers`, busy), add(`${how}, one at a time`, lone)];
       report.ratio(`share of the encoder alone, ${how}, ${on}`, Math.min(...batches), busyUs, 'at least', share);
       report.target(`us above the encoder alone, ${how}, ${on}`, loneUs - single, 'at most', moreUs);
-    }
+    };
+    compare('in process', found.here, 0.9, 60);
     add('a map', found.map.timing);
     const { p99Ms, runMs } = found.map;
     report.ratio(`p99 of a call beside a map, in runs, ${on}`, p99Ms * 1000, runMs * 1000, 'at most', 3);
+    const isolated = await probe('isolated');
+    if (isolated) compare('isolated', isolated, 0.85, 200);
   }
 
   async function padded(): Promise<void> {
@@ -71,10 +77,14 @@ async function measure(report: Report, runtime: Runtime): Promise<void> {
   }
 
   // One part's failure must not hide the figures of the others.
-  const failures: unknown[] = [];
-  for (const part of [encoder, fault, padded, pictures]) await part().catch((error) => failures.push(error));
+  const failures: string[] = [];
+  for (const part of [encoder, fault, padded, pictures])
+    await part().catch((error) => {
+      console.error(`  FAILED ${part.name}: ${error}`);
+      failures.push(part.name);
+    });
   if (delays.length > 0) report.target(`the event loop's p99 delay in ms, ${on}`, Math.max(...delays), 'at most', 2);
-  if (failures.length > 0) throw new Error(failures.join('\n'));
+  if (failures.length > 0) throw new Error(`These parts failed: ${failures.join(', ')}.`);
 }
 
 export async function service(report: Report): Promise<void> {
