@@ -2,7 +2,8 @@
 import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { APP_OUTPUT, attempt, bin, bun, emptyFolder, install, node, run, runtimes } from './support.ts';
+import { writeTinyModel } from '../text/support.ts';
+import { APP_OUTPUT, attempt, bin, bun, emptyFolder, install, node, root, run, runtimes } from './support.ts';
 
 const JOB = 'jobs/scale.job.mjs';
 const esbuild = [bin('esbuild'), '--bundle', '--platform=node', '--outdir=out'];
@@ -52,6 +53,16 @@ test('bun build --compile --bytecode works with --format=esm, and says so withou
   rmSync(project, { recursive: true });
   expect((await run(out, ['./with'])).stdout).toBe(APP_OUTPUT);
   expect((await attempt(out, ['./without'])).stderr).toMatch(/^PinringError: .*--bytecode needs --format=esm/m);
+});
+
+test.each([
+  ['esbuild', [...esbuild, '--format=esm', '--out-extension:.js=.mjs'], everyRuntime.map((it) => [it, 'text.mjs'])],
+  ['bun build --compile', [bun, 'build', '--compile', '--outfile=out/app'], [['./app']]],
+])('pinring/text works from %s', async (_name, command, starts) => {
+  const out = await bundle([...command, 'text.mjs']);
+  writeTinyModel(join(out, 'model'));
+  const env = { PINRING_ONNXRUNTIME: join(root, 'node_modules/onnxruntime-node') };
+  for (const start of starts) expect((await run(out, start, env)).stdout).toBe('16 true\n16 true\n');
 });
 
 test('a bundle that lacks the addon gives the cause, and a remedy that works', async () => {

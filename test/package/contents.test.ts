@@ -2,19 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { publint } from 'publint';
 import { beforeAll, describe, expect, test } from 'vitest';
-import {
-  APP_OUTPUT,
-  attempt,
-  bin,
-  emptyFolder,
-  install,
-  node,
-  onPath,
-  root,
-  run,
-  tarball,
-  writeFiles,
-} from './support.ts';
+import { APP_OUTPUT, bin, expectTypes, install, node, onPath, root, run, tarball } from './support.ts';
 
 let project;
 const packed = (path) => join(project, 'node_modules/pinring', path);
@@ -56,7 +44,11 @@ test('are-the-types-wrong finds nothing', async () => {
   await run(project, [node, bin('attw'), tarball]);
 });
 
-test('the entry point for an unbuilt copy exports the same names', async () => {
+test.each([
+  ['pinring', 'unbuilt.js'],
+  ['pinring/text', 'unbuilt.text.js'],
+  ['pinring/onnxruntime', 'unbuilt.onnxruntime.js'],
+])('in an unbuilt copy, %s exports the same names', async (entry, unbuilt) => {
   const names = async (file) =>
     (
       await run(project, [
@@ -65,7 +57,7 @@ test('the entry point for an unbuilt copy exports the same names', async () => {
         `import('${file}').then((it) => console.log(Object.keys(it).filter((name) => name !== 'internals')))`,
       ])
     ).stdout;
-  expect(await names(packed('entry/unbuilt.js'))).toBe(await names('pinring'));
+  expect(await names(packed(`entry/${unbuilt}`))).toBe(await names(entry));
 });
 
 describe.each(['x64', 'arm64'])('the prebuilt addon for %s', (arch) => {
@@ -106,39 +98,8 @@ test.skipIf(!qemu || !existsSync(armBun) || !hasToolchain('arm64'))('a pipeline 
   expect((await run(project, [...emulated, 'app.mjs'], env)).stdout).toBe(APP_OUTPUT);
 });
 
-const typedUse = (head) => `${head}
-const layout = { input: { x: [Float32Array, 4] }, output: { y: [Int32Array, 4] } } as const;
-async function consumer(_chunks: pinring.Chunks<typeof layout>) {}
-export async function use(): Promise<Int32Array> {
-  await using pipe = await pinring.pipeline({ layout, consumer });
-  const { output } = await (await pipe.claim()).publish();
-  // @ts-expect-error
-  output.x;
-  return output.y;
-}`;
-
 test.each([
   ['node', 'nodenext', 'use.mts'],
   ['node', 'node16', 'use.cts'],
   ['bun-types', 'preserve', 'use.ts'],
-])('the types pass with %s, module %s, in %s', async (types, module, file) => {
-  const config = join(emptyFolder(), 'tsconfig.json');
-  const typeRoots = [join(root, 'node_modules/@types'), join(root, 'node_modules')];
-  const compilerOptions = {
-    strict: true,
-    noEmit: true,
-    target: 'es2022',
-    lib: ['es2022'],
-    module,
-    types: [types],
-    typeRoots,
-  };
-  writeFiles(project, { [file]: typedUse("import * as pinring from 'pinring';") });
-  writeFiles('/', { [config]: JSON.stringify({ compilerOptions, files: [join(project, file)] }) });
-  const { stdout, stderr } = await attempt(project, [node, bin('tsc'), '-p', config]);
-  // Libraries are checked too, and the runtimes' own declarations are not ours to mend.
-  const errors = stdout
-    .split('\n')
-    .filter((line) => /error TS/.test(line) && !/^\S*(@types|bun-types|undici-types)\//.test(line));
-  expect([errors, stderr]).toEqual([[], '']);
-});
+])('the types pass with %s, module %s, in %s', (...settings) => expectTypes(project, ...settings));

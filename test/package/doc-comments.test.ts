@@ -17,8 +17,14 @@ function listed(file, keyword) {
 }
 
 function exportsOf(file) {
-  const wholesale = [...readFileSync(file, 'utf8').matchAll(/^export \* from ['"](.*)['"]/gm)];
-  return [...listed(file, 'export'), ...wholesale.flatMap(([, from]) => exportsOf(declarationFile(file, from)))];
+  const text = readFileSync(file, 'utf8');
+  const wholesale = [...text.matchAll(/^export \* from ['"](.*)['"]/gm)];
+  const own = [...text.matchAll(/^export (?:declare )?(?:function|class|interface|type|const) (\w+)/gm)];
+  return [
+    ...own.map(([, name]) => [name, file]),
+    ...listed(file, 'export'),
+    ...wholesale.flatMap(([, from]) => exportsOf(declarationFile(file, from))),
+  ];
 }
 
 /** A declaration and its members, inherited ones too, each with whether it has a doc comment. */
@@ -41,13 +47,15 @@ function survey(name, file) {
   return base && base !== name ? [...found, ...survey(base, file).slice(1)] : found;
 }
 
-test('every public name and member has a doc comment', async () => {
-  const index = join(await install(), 'node_modules/pinring/dist/types/lib/index.d.ts');
+test.each([
+  ['', ['pipeline', 'pace', 'Stream.record', 'Slot.skip']],
+  ['/text', ['embedder', 'reranker', 'Embedder.dimensions']],
+  ['/onnxruntime', ['register', 'ProviderOptions']],
+])('every public name and member of pinring%s has a doc comment', async (entry, someNames) => {
+  const index = join(await install(), `node_modules/pinring/dist/types/lib${entry}/index.d.ts`);
   const exported = exportsOf(index).map(([name, file]) => [name, survey(name, file)]);
   expect(exported.filter(([, found]) => found.length === 0)).toEqual([]);
   const everything = exported.flatMap(([, found]) => found);
-  expect(everything.map(({ name }) => name)).toEqual(
-    expect.arrayContaining(['pipeline', 'pace', 'Stream.record', 'Slot.skip']),
-  );
+  expect(everything.map(({ name }) => name)).toEqual(expect.arrayContaining(someNames));
   expect([...new Set(everything.filter(({ documented }) => !documented).map(({ name }) => name))]).toEqual([]);
 });

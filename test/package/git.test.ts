@@ -2,7 +2,19 @@
 import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { APP_OUTPUT, bun, emptyFolder, newProject, node, quickBuild, root, run } from './support.ts';
+import {
+  APP_OUTPUT,
+  addModel,
+  bun,
+  emptyFolder,
+  expectEntries,
+  expectTypes,
+  newProject,
+  node,
+  quickBuild,
+  root,
+  run,
+} from './support.ts';
 
 let url;
 
@@ -27,7 +39,9 @@ async function expectBuilt(project, runtime) {
     expect([stdout, stderr]).toEqual([APP_OUTPUT, expect.not.stringContaining('came from git')]);
   }
   await run(project, [runtime, 'node_modules/.bin/pinring', 'demo', '--help']);
-  expect(existsSync(join(project, 'node_modules/pinring/dist/types/lib/index.d.ts'))).toBe(true);
+  addModel(project);
+  await expectEntries(project, runtime);
+  await expectTypes(project, 'node', 'nodenext', 'use.mts');
 }
 
 test('npm installs and builds it, and fetches only what building needs', async () => {

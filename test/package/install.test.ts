@@ -3,9 +3,11 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import {
   APP_OUTPUT,
+  addModel,
   attempt,
   codeBlocks,
   emptyFolder,
+  expectEntries,
   install,
   node,
   node20,
@@ -29,6 +31,7 @@ describe.each(['npm', 'bun'])('installed by %s', (manager) => {
   let project;
   beforeAll(async () => {
     project = await install(manager);
+    addModel(project);
   });
 
   describe.each(runtimes)('under %s', (_name, runtime) => {
@@ -43,6 +46,8 @@ describe.each(['npm', 'bun'])('installed by %s', (manager) => {
     test.skipIf(!runtime).each(['app.mjs', 'app.cjs'])('%s gives the right results', async (file) => {
       expect((await run(project, [runtime, file])).stdout).toBe(APP_OUTPUT);
     });
+
+    test.skipIf(!runtime)('the other entries and the server work', () => expectEntries(project, runtime));
   });
 });
 

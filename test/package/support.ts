@@ -1,10 +1,11 @@
 // Plays a user: empty folders, package managers, and each runtime that this machine has.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
+import { writeTinyModel } from '../text/support.ts';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 export const tarball = process.env.PINRING_TARBALL;
@@ -126,6 +127,64 @@ export async function install(manager = 'npm') {
 
 /** What fixtures/app.mjs prints. */
 export const APP_OUTPUT = '0 0,3,6,9\n1 12,15,18,21\n2 24,27,30,33\n';
+
+/** Gives a project onnxruntime-node, and the tiny model that fixtures/entries.mjs loads. */
+export function addModel(project) {
+  symlinkSync(join(root, 'node_modules/onnxruntime-node'), join(project, 'node_modules/onnxruntime-node'));
+  writeTinyModel(join(project, 'model'));
+}
+
+/** Uses `pinring/text`, `pinring/onnxruntime` and `pinring serve` in a project that addModel() has prepared. */
+export async function expectEntries(project, runtime) {
+  for (const file of ['entries.mjs', 'entries.cjs']) {
+    expect((await run(project, [runtime, file])).stdout).toBe('16 16 function\n');
+  }
+  expect((await run(project, [runtime, 'node_modules/.bin/pinring', 'serve', '--help'])).stdout).toContain('--port');
+}
+
+const TYPED_USE = `import * as pinring from 'pinring';
+import { type ProviderOptions } from 'pinring/onnxruntime';
+import { embedder } from 'pinring/text';
+const layout = { input: { x: [Float32Array, 4] }, output: { y: [Int32Array, 4] } } as const;
+async function consumer(_chunks: pinring.Chunks<typeof layout>) {}
+export async function use(): Promise<Int32Array> {
+  await using pipe = await pinring.pipeline({ layout, consumer });
+  const { output } = await (await pipe.claim()).publish();
+  // @ts-expect-error
+  output.x;
+  return output.y;
+}
+export async function embedOne(): Promise<Float32Array> {
+  await using embed = await embedder('./model');
+  // @ts-expect-error
+  embed(1);
+  return embed('A text');
+}
+// @ts-expect-error
+export const provider: ProviderOptions = { name: 'cuda' };`;
+
+/** Type-checks a program that uses every entry. `types` is the runtime's package of declarations. */
+export async function expectTypes(project, types, module, file) {
+  const config = join(emptyFolder(), 'tsconfig.json');
+  const typeRoots = [join(root, 'node_modules/@types'), join(root, 'node_modules')];
+  const compilerOptions = {
+    strict: true,
+    noEmit: true,
+    target: 'es2022',
+    lib: ['es2022'],
+    module,
+    types: [types],
+    typeRoots,
+  };
+  writeFiles(project, { [file]: TYPED_USE });
+  writeFiles('/', { [config]: JSON.stringify({ compilerOptions, files: [join(project, file)] }) });
+  const { stdout, stderr } = await attempt(project, [node, bin('tsc'), '-p', config]);
+  // Libraries are checked too, and the runtimes' own declarations are not ours to mend.
+  const errors = stdout
+    .split('\n')
+    .filter((line) => /error TS/.test(line) && !/^\S*(@types|bun-types|undici-types)\//.test(line));
+  expect([errors, stderr]).toEqual([[], '']);
+}
 
 /** Unoptimised and cached, since these tests build the same sources several times. */
 export const quickBuild = { CXXFLAGS: '-O0', ...(onPath('ccache').length > 0 && { CXX: 'ccache g++' }) };
