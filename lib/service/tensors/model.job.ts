@@ -1,9 +1,7 @@
 // A service's job. The layout depends on the model, so making it is what loads, studies and warms the model.
 import { readFileSync, statSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
-import { addon } from '../../device/addon/load.ts';
 import type { DeviceArray } from '../../device/array.ts';
-import { findDeviceLater } from '../../device/devices.ts';
 import { viewOn } from '../../device/elements.ts';
 import { task } from '../../device/task.ts';
 import { PinringError } from '../../errors.ts';
@@ -28,8 +26,6 @@ import {
 
 type Shapes = readonly (Shape | null)[];
 type Layout = Awaited<ReturnType<typeof layout>>;
-
-const FAULT_CHECK_MS = 250;
 
 let runner: Runner;
 let plan: Plan;
@@ -76,21 +72,8 @@ function tensorsIn(
   return tensors;
 }
 
-/** A GPU reports a fault only when it is asked, and an idle service would never ask. */
-async function watchForFault(): Promise<NodeJS.Timeout> {
-  const { number } = await findDeviceLater(runner.net.device);
-  return setInterval(() => {
-    try {
-      addon().checkFault(number);
-    } catch {
-      // Every pipeline on the device has now been told.
-    }
-  }, FAULT_CHECK_MS).unref();
-}
-
 export async function consumer(chunks: Chunks<Layout, [inputs: Shapes, outputs: Shapes]>): Promise<void> {
   const { inputs, outputs } = plan;
-  const watch = await watchForFault();
   for await (const chunk of chunks) {
     const [given, wanted] = chunk.meta;
     const offsets = offsetsOf(outputs, wanted);
@@ -102,7 +85,6 @@ export async function consumer(chunks: Chunks<Layout, [inputs: Shapes, outputs: 
       chunk.fail(error);
     }
   }
-  clearInterval(watch);
   runner.net.dispose();
 }
 
