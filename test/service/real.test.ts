@@ -1,28 +1,29 @@
-// Real models through service(), against onnxruntime-node's answers on the CPU. Nothing is downloaded.
+// Real models through service(), against onnxruntime-node's answers on the CPU.
 //   PINRING_SILERO_VAD   silero_vad.onnx, from silero_vad/data in the PyPI package silero-vad (MIT)
-//   PINRING_MINILM_ONNX  the folder onnx of Xenova/all-MiniLM-L6-v2 (Apache-2.0), if that is not in the Hub's cache
-import { existsSync, readdirSync } from 'node:fs';
-import { homedir } from 'node:os';
+//   PINRING_MINILM_ONNX  the folder onnx of Xenova/all-MiniLM-L6-v2 (Apache-2.0), which otherwise comes from the Hub
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { openSource } from '../../lib/text/hub.ts';
 import { canRunModels, ocrModels } from '../models/support.ts';
 import { onGpu } from '../support/index.ts';
 import { optional } from '../support/optional.ts';
 import { expectClose, withService } from './support.ts';
 
 const ort = optional('onnxruntime-node');
-const { HF_HUB_CACHE, HF_HOME = join(homedir(), '.cache/huggingface'), PINRING_SILERO_VAD: silero = '' } = process.env;
+const { PINRING_SILERO_VAD: silero = '' } = process.env;
 const TOLERANCE = onGpu ? 0.02 : 1e-3;
 const LONG_MS = 180_000;
 
-function miniLm(name) {
-  const snapshots = join(HF_HUB_CACHE ?? join(HF_HOME, 'hub'), 'models--Xenova--all-MiniLM-L6-v2/snapshots');
-  const cached = existsSync(snapshots) ? readdirSync(snapshots).map((it) => join(snapshots, it, 'onnx')) : [];
-  return [process.env.PINRING_MINILM_ONNX ?? [], cached]
-    .flat()
-    .map((folder) => join(folder, name))
-    .find(existsSync);
+async function miniLm(name) {
+  const folder = process.env.PINRING_MINILM_ONNX;
+  if (folder) return join(folder, name);
+  if (!canRunModels || !ort) return '';
+  return openSource('Xenova/all-MiniLM-L6-v2')
+    .then((source) => source.get(`onnx/${name}`))
+    .catch((error) => (error.code === 'MODEL_LOAD_FAILED' ? '' : Promise.reject(error)));
 }
+const [plain, quantised] = await Promise.all(['model.onnx', 'model_quantized.onnx'].map(miniLm));
 
 async function theirs(file) {
   const session = await ort.InferenceSession.create(file, { logSeverityLevel: 3, intraOpNumThreads: 1 });
@@ -104,12 +105,12 @@ describe.skipIf(!canRunModels || !ort)('service()', () => {
     return { input_ids: tensor(token), attention_mask: tensor(() => 1), token_type_ids: tensor(() => 0) };
   });
 
-  test.skipIf(!miniLm('model.onnx'))(
+  test.skipIf(!existsSync(plain))(
     'pads and batches MiniLM',
     () =>
-      withService(miniLm('model.onnx'), { pad: { sequence_length: [16, 32] } }, async (served) => {
+      withService(plain, { pad: { sequence_length: [16, 32] } }, async (served) => {
         expect(served.batching).toEqual({ dimension: 'batch_size', why: null });
-        const reference = await theirs(miniLm('model.onnx'));
+        const reference = await theirs(plain);
         const answers = await Promise.all(texts.map((it) => served.run(it)));
         for (const [at, answer] of answers.entries()) expectClose(answer, await reference(texts[at]), TOLERANCE);
         expect(served.stats().meanBatch).toBeGreaterThan(3);
@@ -117,12 +118,12 @@ describe.skipIf(!canRunModels || !ort)('service()', () => {
     LONG_MS,
   );
 
-  test.skipIf(!miniLm('model_quantized.onnx'))(
+  test.skipIf(!existsSync(quantised))(
     'runs quantised MiniLM one call at a time',
     () =>
-      withService(miniLm('model_quantized.onnx'), {}, async (served) => {
+      withService(quantised, {}, async (served) => {
         expect(served.batching).toEqual({ dimension: null, why: expect.stringContaining('DynamicQuantizeLinear') });
-        const reference = await theirs(miniLm('model_quantized.onnx'));
+        const reference = await theirs(quantised);
         const answers = await Promise.all(texts.map((it) => served.run(it)));
         for (const [at, answer] of answers.entries()) {
           // Another device's rounding moves some values to the next of their 256 levels.
