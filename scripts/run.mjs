@@ -49,9 +49,7 @@ function launch(runtime, script, words) {
   child.on('exit', (status, signal) => process.exit(status ?? 128 + constants.signals[signal]));
 }
 
-function test(...options) {
-  const vitest = [VITEST, 'run', ...options, ...args];
-  step(prepareEverything(), ['--bun', ...vitest]);
+function testUnderNode(vitest) {
   const [major, minor] = process.versions.node.split('.').map(Number);
   if (process.versions.bun || major < 22 || (major === 22 && minor < 12)) {
     console.error('The suite ran under Bun only: vitest needs Node 22.12 or later.');
@@ -61,7 +59,22 @@ function test(...options) {
   if (!process.features.typescript) {
     process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --experimental-strip-types --no-warnings`;
   }
+  // Real models have been compared in full under Bun.
+  process.env.PINRING_SAMPLE ??= '1';
   step(process.execPath, vitest);
+}
+
+function test(...options) {
+  const vitest = [VITEST, 'run', ...options, ...args];
+  const bun = prepareEverything();
+  try {
+    step(bun, ['--bun', ...vitest]);
+  } catch (error) {
+    console.error(error.message);
+    process.exitCode = 1;
+  }
+  testUnderNode(vitest);
+  if (process.exitCode) throw new Error('The suite failed under Bun; its output is above.');
 }
 
 const commands = {

@@ -7,7 +7,7 @@ import { FOLDER } from '../../bench/models/exported.ts';
 import { exportGpt2, fetchEncoder, fetchWhisper } from '../../bench/transformers/models.ts';
 import { canRunModels } from '../models/support.ts';
 import { lacks } from '../support/gpu.ts';
-import { runScript } from '../support/index.ts';
+import { isSample, runScript } from '../support/index.ts';
 import { python } from '../text/reference.ts';
 import { cosine } from '../text/support.ts';
 
@@ -33,6 +33,8 @@ const [noEncoder, noGpt2, noSpeech] = await Promise.all(
 );
 
 describe.each(['transformers-3', '@huggingface/transformers'])('%s', (name) => {
+  const isLeftOut = isSample && name === 'transformers-3';
+
   async function both(task) {
     const script = new URL('./transformers.child.ts', import.meta.url);
     const { status, signal, stdout, stderr } = await runScript(script, [name, task], { timeoutMs: LONG_MS });
@@ -51,7 +53,7 @@ describe.each(['transformers-3', '@huggingface/transformers'])('%s', (name) => {
     LONG_MS,
   );
 
-  test.skipIf(noGpt2)(
+  test.skipIf(noGpt2 || isLeftOut)(
     'generates text, with the cache on the device',
     async () => {
       const { ours, theirs } = await both('text-generation');
@@ -61,7 +63,7 @@ describe.each(['transformers-3', '@huggingface/transformers'])('%s', (name) => {
     LONG_MS,
   );
 
-  test.skipIf(noSpeech)(
+  test.skipIf(noSpeech || isLeftOut)(
     'turns speech into text, with the cache on the device',
     async () => {
       const { ours, theirs } = await both('automatic-speech-recognition');

@@ -9,6 +9,8 @@ import { devices, Stream } from 'pinring';
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 export const hasGpu = devices().some(({ kind }) => kind === 'cuda');
 export const onGpu = Stream.current.device.startsWith('cuda');
+/** `npm test` sets this for its second runtime. A comparison of a real model's numbers then takes only a sample. */
+export const isSample = process.env.PINRING_SAMPLE === '1';
 
 /** Runs a script in a new process of this runtime. It is killed after `timeoutMs`, and `signal` then says so. */
 export function runScript(script, args = [], { env = {}, input, cwd = root, timeoutMs = 50_000, onSpawn } = {}) {

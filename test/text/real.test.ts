@@ -7,8 +7,8 @@ import { describe, expect, test } from 'vitest';
 import { canRunModels } from '../models/support.ts';
 import { collect } from '../pipeline/support.ts';
 import { lacks } from '../support/gpu.ts';
-import { onGpu, root } from '../support/index.ts';
-import { hasCorpus, pairs, questions, sentences } from './corpus.ts';
+import { isSample, onGpu, root } from '../support/index.ts';
+import { awkward, hasCorpus, pairs, questions, sentences } from './corpus.ts';
 import { pythonHas, reference } from './reference.ts';
 import { cosine, lacksHub, MINILM, norm } from './support.ts';
 
@@ -21,6 +21,9 @@ const LARGE = [
   'FacebookAI/xlm-roberta-base',
 ];
 const LONG_MS = 900_000;
+
+/** A sample has every tenth item, and all of the `last` ones, which are the awkward ones. */
+const isChosen = (at, { length }, last) => !isSample || at % 10 === 0 || at >= length - last;
 
 /** Kept between runs, since Python takes longer than pinring. */
 async function expected(kind, model, inputs) {
@@ -39,10 +42,12 @@ describe.skipIf(isSkipped)('against sentence-transformers', () => {
     test.skipIf(LARGE.includes(model) && process.env.PINRING_LARGE_MODELS !== '1')(
       model,
       async () => {
-        const texts = sentences();
+        const everyText = sentences();
+        const places = [...everyText.keys()].filter((at) => isChosen(at, everyText, awkward.length));
+        const texts = places.map((at) => everyText[at]);
         await using embed = await embedder(model);
-        const all = await expected('vectors', model, texts);
-        const right = (at) => all.subarray(at * embed.dimensions, (at + 1) * embed.dimensions);
+        const all = await expected('vectors', model, everyText);
+        const right = (at) => all.subarray(places[at] * embed.dimensions, (places[at] + 1) * embed.dimensions);
         const vectors = await collect(embed.map(texts));
         // The last ones again, each in a run of its own.
         for (let at = texts.length - 20; at < texts.length; at += 2) vectors[at] = await embed(texts[at]);
@@ -50,7 +55,7 @@ describe.skipIf(isSkipped)('against sentence-transformers', () => {
         const [least, next] = cosines.toSorted((a, b) => a - b);
         const worst = `${least.toFixed(7)} for text ${cosines.indexOf(least)}, and then ${next.toFixed(7)}`;
         console.log(`${model}: the least cosine of ${vectors.length} is ${worst}`);
-        expect([vectors.length, all.length]).toEqual([texts.length, texts.length * embed.dimensions]);
+        expect([vectors.length, all.length]).toEqual([texts.length, everyText.length * embed.dimensions]);
         expect(least).toBeGreaterThan(onGpu ? 0.9999 : 0.99999);
         expect(Math.max(...vectors.map((vector, at) => Math.abs(norm(vector) / norm(right(at)) - 1)))).toBeLessThan(
           0.01,
@@ -66,8 +71,12 @@ describe.skipIf(isSkipped)('against sentence-transformers', () => {
       await using rerank = await reranker(RERANKER);
       const all = await expected('scores', RERANKER, pairs());
       const tolerance = onGpu ? 0.05 : 1e-3;
-      let [first, worst, swaps] = [0, 0, 0];
-      for (const { query, passages } of questions()) {
+      let [end, count, worst, swaps] = [0, 0, 0, 0];
+      const asked = questions();
+      for (const [at, { query, passages }] of asked.entries()) {
+        const first = end;
+        end += passages.length;
+        if (!isChosen(at, asked, 4)) continue;
         const ranked = await rerank(query, passages);
         const right = ranked.map(({ index }) => all[first + index]);
         worst = Math.max(worst, ...ranked.map(({ score }, at) => Math.abs(score - right[at])));
@@ -75,9 +84,9 @@ describe.skipIf(isSkipped)('against sentence-transformers', () => {
         const rises = right.slice(1).map((score, at) => score - right[at]);
         expect(Math.max(...rises)).toBeLessThan(tolerance);
         swaps += rises.filter((rise) => rise > 0).length;
-        first += passages.length;
+        count += passages.length;
       }
-      console.log(`${RERANKER}: ${first} scores are within ${worst.toFixed(5)}, and ${swaps} near ties changed places`);
+      console.log(`${RERANKER}: ${count} scores are within ${worst.toFixed(5)}, and ${swaps} near ties changed places`);
       expect(worst).toBeLessThan(tolerance);
     },
     LONG_MS,

@@ -1,12 +1,23 @@
 // Runs reference.py. PINRING_TEST_PYTHON names the Python to use in place of python3.
 import { execFile, spawnSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
 export const python = process.env.PINRING_TEST_PYTHON ?? 'python3';
+const script = fileURLToPath(new URL('reference.py', import.meta.url));
 
 /** Ids need `transformers`. Vectors and scores need `sentence_transformers`. */
 export function pythonHas(module: string): boolean {
@@ -19,7 +30,6 @@ export async function reference(kind: 'vectors' | 'scores' | 'ids', model: strin
   const [input, output] = [join(folder, 'input.json'), join(folder, 'output')];
   try {
     writeFileSync(input, JSON.stringify(inputs));
-    const script = fileURLToPath(new URL('reference.py', import.meta.url));
     await promisify(execFile)(python, [script, kind, model, input, output, ...flags]);
     const bytes = readFileSync(output);
     return kind === 'ids' ? JSON.parse(bytes.toString()) : new Float32Array(new Uint8Array(bytes).buffer);
@@ -29,6 +39,21 @@ export async function reference(kind: 'vectors' | 'scores' | 'ids', model: strin
 }
 
 /** For each job, and each of its inputs, [ids, types, wasCut]. One run serves them all, since Python is slow to start. */
-export function referenceIds(jobs: { model: string; maxTokens: number; lowerCase?: boolean; inputs: unknown[] }[]) {
-  return reference('ids', '-', jobs);
+export async function referenceIds(
+  jobs: { model: string; maxTokens: number; lowerCase?: boolean; inputs: unknown[] }[],
+) {
+  // Kept between runs, under a name that comes from all that Python reads.
+  const hash = createHash('sha256').update(readFileSync(script));
+  for (const { model, maxTokens, lowerCase, inputs } of jobs) {
+    hash.update(JSON.stringify([maxTokens, lowerCase, inputs]));
+    for (const file of readdirSync(model).sort()) hash.update(file).update(readFileSync(join(model, file)));
+  }
+  const name = `../../build/references/ids-${hash.digest('hex').slice(0, 12)}.json`;
+  const path = fileURLToPath(new URL(name, import.meta.url));
+  if (!existsSync(path)) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(`${path}.partial`, JSON.stringify(await reference('ids', '-', jobs)));
+    renameSync(`${path}.partial`, path);
+  }
+  return JSON.parse(readFileSync(path, 'utf8'));
 }
