@@ -8,7 +8,8 @@ export default defineConfig({
     setupFiles: ['test/support/setup.ts'],
     // A device fault lasts as long as its process, so each file gets its own.
     pool: 'forks',
-    maxWorkers: 2,
+    // One more than CI has cores, since many tests spend their time waiting.
+    maxWorkers: 3,
     testTimeout: 60_000,
     hookTimeout: 60_000,
     server: { deps: { external: [/\/(dist|entry)\//] } },
