@@ -105,7 +105,7 @@ class Parser {
       file_.hasHeaderQuirk |= !isInHeader;
     } else if (marker == kRestartInterval) {
       restartInterval_ = segment.number(0, 2);
-      file_.hasHeaderQuirk |= !isInHeader;
+      file_.hasHeaderQuirk |= !isInHeader || restartInterval_ == 0;  // an interval of 0 makes nvJPEG hang
     } else if (marker < kFirstRestart && marker != kArithmeticTables) {
       throw Reason::kUnsupported;  // a frame that is lossless, hierarchical or arithmetic-coded
     } else if ((marker < kJfif || marker > kLastApplication) && marker != kComment) {
