@@ -81,7 +81,12 @@ export class Report {
   /** Runs one of our programs, and parses what it prints. */
   async run<T>(runtime: Runtime, script: string, args: string[], env: Record<string, string> = {}): Promise<T> {
     const path = fileURLToPath(new URL(script, import.meta.url));
-    const options = { env: { ...process.env, ...env }, timeout: 600_000, killSignal: 'SIGKILL' } as const;
+    const options = {
+      env: { ...process.env, ...env },
+      timeout: 600_000,
+      killSignal: 'SIGKILL',
+      maxBuffer: 1 << 24,
+    } as const;
     return JSON.parse((await promisify(execFile)(runtime.path, [path, ...args], options)).stdout);
   }
 

@@ -43,7 +43,7 @@ async function planFor(params: Params, { devices }: EngineContext<Plan>): Promis
 }
 
 function countProducers(plan: Plan, devices: number): number {
-  const wanted = plan.onGpu ? devices * (isSmall(plan) ? 6 : 2) : 1;
+  const wanted = plan.onGpu ? devices * (isSmall(plan) ? 8 : 2) : 1;
   return Math.max(1, Math.min(wanted, availableParallelism() - 2 - devices));
 }
 

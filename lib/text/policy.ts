@@ -57,7 +57,10 @@ export class TextPolicy implements Policy<Text, Item[], Vectors, Float32Array> {
 
   budget(_first: Text, waitingCost: number, _freeLanes: number, running: number): number {
     const full = this.#plan.taskTokens / this.#density;
-    return waitingCost < full * Math.min(1, (running - 1) / (BUSY_TASKS - 1)) ? 0 : full;
+    if (waitingCost >= 2 * full) return full;
+    // Callers who wait for each answer supply only so much, and in smaller tasks their tokenising overlaps the runs.
+    const usual = this.#plan.onGpu ? full / 2 : full;
+    return waitingCost < usual * Math.min(1, (running - 1) / (BUSY_TASKS - 1)) ? 0 : usual;
   }
 
   task(texts: Text[]): Item[] {

@@ -140,17 +140,6 @@ class Blocks {
     spare_.merge(givenBack_);
   }
 
-  // Queues the zeroing of all that could hold a picture. Smaller blocks may hold tables that nvJPEG means to keep.
-  void clear(Driver& driver, StreamHandle stream) {
-    constexpr std::size_t kLeastBytes = 16 << 10;
-    std::lock_guard lock(mutex_);
-    auto zero = [&](void* block, std::size_t size) {
-      if (size >= kLeastBytes) driver.fill({reinterpret_cast<Address>(block), 0, 4, size / 4}, stream);
-    };
-    for (auto [block, size] : sizes_) zero(block, size);
-    for (auto [size, block] : givenBack_) zero(block, size);
-  }
-
  private:
   static int take(void* context, void** block, std::size_t bytes, StreamHandle) noexcept {
     auto& self = *static_cast<Blocks*>(context);
@@ -326,8 +315,6 @@ class Session {
     if (status == kSuccess) {
       status = api().decodeBatch(handle_, batchState_, data.data(), lengths.data(), images.data(), stream_);
     }
-    // The engine stops where a file's data does, and the rest of its picture is then whatever the buffer held.
-    if (usesHardware) onDevice_.clear(device_.driver(), stream_);
     finish();
     for (Input* file : files) file->isDecoded = status == kSuccess;
     return status == kSuccess;

@@ -176,7 +176,7 @@ test.skipIf(!canRunModels || (await lacks(() => existsSync(SUITE))))(
       `${passed.length} passed. Only onnxruntime-node's CPU provider passes: ${onlyTheirs.join('\n') || 'none'}`,
     );
     if (!onGpu) expect(onlyTheirs).toEqual([]);
-    expect(passed.length).toBeGreaterThanOrEqual(onGpu ? 940 : 950);
+    expect(passed.length).toBeGreaterThanOrEqual(950);
   },
   210_000,
 );

@@ -40,7 +40,7 @@ describe.skipIf(!canRunModels || !ort)('service()', () => {
   test.skipIf(!existsSync(silero)).each([false, true])(
     'gives each of 50 clients of silero its own state, with isolate %s',
     (isolate) =>
-      withService(silero, { isolate }, async (served) => {
+      withService(silero, { isolate, cuda: { use_tf32: false } }, async (served) => {
         expect(served.batching).toEqual({ dimension: 'batch', why: null });
         const reference = await theirs(silero);
         async function client(number) {
