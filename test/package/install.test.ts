@@ -36,7 +36,7 @@ describe.each(['npm', 'bun'])('installed by %s', (manager) => {
 
   describe.each(runtimes)('under %s', (_name, runtime) => {
     test.skipIf(!runtime)("the README's example runs", async () => {
-      const [job, app] = codeBlocks('README.md').filter(({ language }) => language === 'js');
+      const [job, app] = codeBlocks('README.md').filter(({ name }) => name);
       writeFiles(project, { [job.name]: job.code, [app.name]: app.code, 'lines.txt': 'a line\n'.repeat(731) });
       expect((await run(project, [runtime, app.name, 'lines.txt'])).stdout).toMatch(/\b731\b/);
       const piped = await attempt(project, ['/bin/sh', '-c', `echo a line | "${runtime}" ${app.name} /dev/stdin`]);
