@@ -14,8 +14,8 @@ function below(limit) {
 }
 const oneOf = (...values) => values[below(values.length)];
 
-/** Every string is too long for it. */
-const tokenizer = { wasCut: true, encode: () => 1 };
+/** It puts no special tokens around a text, and every string is too long for it. */
+const tokenizer = { wasCut: true, encode: (text) => Math.min(1, text.length) };
 
 function check(plan, items, words, packed) {
   const { tokens, texts, longest, lengths } = packed;
