@@ -4,10 +4,17 @@ import { runScript } from '../support/index.ts';
 import { CASES } from './replay-cases.ts';
 import { canRunModels } from './support.ts';
 
+// One case waits for the device thousands of times, and on a busy machine each wait costs a time slice.
+const timeoutMs = 170_000;
+
 describe.skipIf(!canRunModels)('replay', () => {
-  test.each(Object.keys(CASES))('%s', async (name) => {
-    const script = new URL('./replay.child.ts', import.meta.url);
-    const { status, signal, stderr } = await runScript(script, [name], { env: { PINRING_INSPECT: '1' } });
-    expect([status, signal], stderr).toEqual([0, null]);
-  });
+  test.each(Object.keys(CASES))(
+    '%s',
+    async (name) => {
+      const script = new URL('./replay.child.ts', import.meta.url);
+      const { status, signal, stderr } = await runScript(script, [name], { env: { PINRING_INSPECT: '1' }, timeoutMs });
+      expect([status, signal], stderr).toEqual([0, null]);
+    },
+    timeoutMs + 10_000,
+  );
 });
