@@ -61,6 +61,14 @@ Napi::Value endWithParent(EnvState&, Info) {
   return {};
 }
 
+// Ctrl-C must reach only the application, which may want its last calls answered. A new session would do that too, but
+// Linux schedules each session as a group, and a thread that yields its core gives it to no thread of another group.
+Napi::Value leaveProcessGroup(EnvState&, Info) {
+  std::signal(SIGTTOU, SIG_IGN);  // or writing to the terminal could stop this process
+  setpgid(0, 0);
+  return {};
+}
+
 }  // namespace
 
 void defineProcesses(Napi::Object exports) {
@@ -69,6 +77,7 @@ void defineProcesses(Napi::Object exports) {
   define(exports, "clearMemoryFile", clearMemoryFile);
   define(exports, "closeMemoryFile", closeMemoryFile);
   define(exports, "endWithParent", endWithParent);
+  define(exports, "leaveProcessGroup", leaveProcessGroup);
 }
 
 }  // namespace pinring

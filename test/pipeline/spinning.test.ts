@@ -32,10 +32,29 @@ function paceOf(...calls) {
   return { polls: pace.pollMs > 0, keepsAwake: pace.awakeMs > 0 };
 }
 
+test('polling resumes when only the sleeping keeps the waits long, and costs little when it is not that', () => {
+  function pollsIn1000(awakeWaitMs, asleepWaitMs) {
+    const pace = new Pace();
+    let [time, polls] = [0, 0];
+    for (let call = -20; call < 1000; call++) {
+      pace.called(time);
+      if (call >= 0 && pace.pollMs > 0) polls++;
+      time += call < 0 ? 6 : pace.pollMs > 0 ? awakeWaitMs : asleepWaitMs;
+      pace.answered(time);
+      time += 0.05;
+    }
+    return polls;
+  }
+  expect(pollsIn1000(0.5, 1.8)).toBeGreaterThan(900);
+  expect(pollsIn1000(1.8, 1.8)).toBeLessThan(60);
+  expect(pollsIn1000(6, 6)).toBe(0);
+});
+
 test.each([
   ['steady and quick', [[20, 0.03, 0.01]], true, true],
   ['steady, with a small model', [[20, 0.6, 0.1]], true, true],
   ['steady, with a large model', [[20, 5, 0.1]], false, false],
+  ['steady, and just too slow', [[60, 2, 0.1]], false, false],
   ['rare and quick', [[20, 0.2, 10]], true, false],
   ['rare, with a small model', [[20, 0.6, 10]], false, false],
   [

@@ -1,4 +1,5 @@
 // The front and the child process, around an engine that needs no device.
+import { readFileSync } from 'node:fs';
 import { internals } from 'pinring';
 import { describe, expect, test } from 'vitest';
 import { failureOf, until } from '../support/index.ts';
@@ -207,6 +208,13 @@ test.each([
     expect(front.stats().restarts).toBe(3);
   }),
 );
+
+test("the child is out of Ctrl-C's reach, but in the application's session, where the two can yield to each other", () =>
+  using({ isolate: true }, {}, async (front) => {
+    const groupAndSession = (pid) => readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(2, 4);
+    const { pid } = front.stats();
+    expect(groupAndSession(pid)).toEqual([String(pid), groupAndSession('self')[1]]);
+  }));
 
 test('an idle child that is killed is replaced', () =>
   using({ isolate: true }, {}, async (front) => {

@@ -118,6 +118,8 @@ export interface Native extends NativeMedia, NativeModels {
   clearMemoryFile(descriptor: number, offset: number, bytes: number): void;
   closeMemoryFile(descriptor: number): void;
   endWithParent(): void;
+  /** Signals from the terminal no longer reach this process. */
+  leaveProcessGroup(): void;
 
   fillSlot(to: Uint8Array, from: Uint8Array): void;
   hold(wholeBuffer: Uint8Array): number;

@@ -35,9 +35,12 @@ export class ReleaseWatch {
   choose(time: number, expectedMs: number): boolean {
     const { release } = this.#context.settings;
     const { isBusy, views } = this.#queue;
+    const isAwake = isKeptAwake(views.ring, time);
     // Behind other bursts it pays only if a caller waits. And a written count must not overtake a host function.
-    const mayPay = !isBusy || (this.#isPolled && isKeptAwake(views.ring, time));
-    this.#isPolled = release === 'poll' || (release === 'auto' && MAY_SPIN && expectedMs < QUICK_MS && mayPay);
+    const mayPay = !isBusy || (this.#isPolled && isAwake);
+    // A thread that spins anyway can poll for longer. The estimate may also be high only because of host functions.
+    const mostMs = isAwake && !isBusy ? POLL_MS : QUICK_MS;
+    this.#isPolled = release === 'poll' || (release === 'auto' && MAY_SPIN && expectedMs < mostMs && mayPay);
     return this.#isPolled;
   }
 

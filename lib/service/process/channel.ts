@@ -14,8 +14,6 @@ export const CHANNEL_BYTES = HEADER_BYTES + 2 * RING_BYTES;
 const [WRITTEN, READ, SLEEPS, SIDE_WORDS] = [0, 32, 64, 96];
 /** The most that one turn of the event loop copies each way. */
 const TURN_BYTES = 512 << 10;
-/** How long a side keeps looking after the last message. */
-const POLL_MS = MAY_SPIN ? 2 : 0;
 /** After this long it lets other threads have its core, since it may be waiting for one of them. */
 const UNYIELDING_MS = 0.05;
 
@@ -23,8 +21,6 @@ export interface ChannelEnds extends Pages {
   receive(message: unknown): void;
   /** Makes the other side call look(). */
   wakeOther(): void;
-  /** Whether a message is likely soon. */
-  isExpecting(): boolean;
 }
 
 /** Byte arrays that are sent, or filled, one after another. */
@@ -63,6 +59,7 @@ export class Channel {
   #json = Buffer.alloc(0);
   #message: unknown;
   #pollUntil = 0;
+  #activeAt = 0;
   #isLookDue = false;
   #isClosed = false;
 
@@ -85,9 +82,15 @@ export class Channel {
     head.writeUInt32LE(head.length - 4);
     this.#sending.queue.push(head);
     for (const part of parts) this.#sending.queue.push(part);
-    this.#pollUntil = now() + POLL_MS;
+    this.#activeAt = now();
     if (this.#write()) this.#wakeOther();
-    if (POLL_MS > 0 || this.#sending.queue.length > 0) this.#lookAgain();
+    if (this.#sending.queue.length > 0) this.#lookAgain();
+  }
+
+  /** Looks for messages in every turn of the event loop, for this long from now. */
+  stayAwake(ms: number): void {
+    this.#pollUntil = MAY_SPIN && ms > 0 ? now() + ms : 0;
+    if (this.#pollUntil > 0) this.#lookAgain();
   }
 
   /** Receives and sends what it can. */
@@ -96,10 +99,10 @@ export class Channel {
     const [hasRead, hasWritten] = [this.#read(), this.#write()];
     // The other side has no use for the room that reading made, unless its ring was nearly full.
     if (hasWritten || hasRead > RING_BYTES - TURN_BYTES) this.#wakeOther();
-    if (hasRead || hasWritten) this.#pollUntil = now() + POLL_MS;
-    const leftMs = this.#pollUntil - now();
-    if (leftMs > 0 && this.#ends.isExpecting()) {
-      if (leftMs < POLL_MS - UNYIELDING_MS) addon().yieldCore();
+    const time = now();
+    if (hasRead || hasWritten) this.#activeAt = time;
+    if (time < this.#pollUntil) {
+      if (time - this.#activeAt > UNYIELDING_MS) addon().yieldCore();
       this.#lookAgain();
       return;
     }

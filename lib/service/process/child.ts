@@ -24,7 +24,8 @@ async function open(request: Uint8Array, mainScript: string): Promise<void> {
   send('opened', serialize(engine.info), engine.lanes);
 }
 
-async function run(id: number, task: unknown): Promise<void> {
+async function run(id: number, task: unknown, awakeMs: number): Promise<void> {
+  channel.stayAwake(awakeMs);
   try {
     send('result', id, await engine.run(task));
   } catch (error) {
@@ -33,14 +34,14 @@ async function run(id: number, task: unknown): Promise<void> {
 }
 
 addon().endWithParent();
+addon().leaveProcessGroup();
 const channel = new Channel(CHILD_FILES.channel, 1, {
   receive(received) {
     const message = received as ToChild;
-    if (message[0] === 'run') void run(message[1], message[2]);
+    if (message[0] === 'run') void run(message[1], message[2], message[3]);
     else open(message[1], message[2]).catch(die);
   },
   wakeOther: () => writeSync(1, '.'),
-  isExpecting: () => true,
   bufferOf: (page) => (pages[page] ??= mapPage(CHILD_FILES.callMemory, page)),
 });
 process.on('uncaughtException', die).on('unhandledRejection', die);

@@ -5,9 +5,10 @@ import { existsSync, readlinkSync, writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { deserialize, serialize } from 'node:v8';
 import { onAbort } from '../../abort.ts';
-import { type Deferred, deferred, within } from '../../clock.ts';
+import { type Deferred, deferred, now, within } from '../../clock.ts';
 import { addon } from '../../device/addon/load.ts';
 import { messageOf, PinringError } from '../../errors.ts';
+import { Pace } from '../../pipeline/app/slots/pace.ts';
 import { mainScript } from '../../platform/main-script.ts';
 import type { CallMemory } from '../core/call-memory.ts';
 import type { EngineRequest } from '../core/engine.ts';
@@ -17,6 +18,8 @@ import { CHILD_FILES, type FromChild, type ToChild } from './protocol.ts';
 
 /** A process that is stuck in the driver may take any time to go, and nothing should wait for that. */
 const EXIT_GRACE_MS = 5000;
+/** Twice a pipeline's limit. The child's pipeline sees a steady caller only while both processes stay awake. */
+const STEADY_WAIT_MS = 3;
 
 // The child's program is too long for an argument. This works whether the runtime takes it for a script or a module.
 const BOOTSTRAP = `/* pinring service */ Promise.all(['fs', 'vm', 'module'].map((name) => import('node:' + name))).then(([fs, vm, module]) => {
@@ -47,8 +50,6 @@ function startChild(channelFile: number, memory: CallMemory): ChildProcess {
       // BUN_BE_BUN makes a program from `bun build --compile` act as Bun itself.
       env: { ...env, BUN_BE_BUN: '1', PINRING_CHILD: '1', PINRING_ADDON: addon().path },
       stdio: ['pipe', 'pipe', 'inherit', script, channelFile, memory.file],
-      // Ctrl-C must reach only the application, which may want its last calls answered.
-      detached: true,
     });
   } finally {
     addon().closeMemoryFile(script);
@@ -66,6 +67,7 @@ class ChildEngine implements Engine {
   readonly #child: ChildProcess;
   readonly #channel: Channel;
   readonly #tasks = new Map<number, Deferred<unknown>>();
+  readonly #pace = new Pace(STEADY_WAIT_MS);
   #lastId = 0;
 
   constructor(request: EngineRequest, memory: CallMemory) {
@@ -79,7 +81,6 @@ class ChildEngine implements Engine {
       this.#channel = new Channel(file, 0, {
         receive: (message) => this.#receive(message as FromChild),
         wakeOther: () => this.#child.stdin?.write('.'),
-        isExpecting: () => this.#tasks.size > 0,
         numberOf: (buffer) => memory.pageOf(buffer),
       });
       this.#child = startChild(file, memory);
@@ -108,7 +109,9 @@ class ChildEngine implements Engine {
 
   run(task: unknown): Promise<unknown> {
     const id = ++this.#lastId;
-    this.#channel.send(['run', id, task] satisfies ToChild);
+    this.#pace.called(now());
+    this.#channel.send(['run', id, task, this.#pace.awakeMs] satisfies ToChild);
+    this.#channel.stayAwake(this.#pace.pollMs);
     const result = deferred<unknown>();
     this.#tasks.set(id, result);
     return result.promise;
@@ -131,6 +134,8 @@ class ChildEngine implements Engine {
       const [type, id, value] = message;
       this.#tasks.get(id)?.[type === 'result' ? 'resolve' : 'reject'](value);
       this.#tasks.delete(id);
+      this.#pace.answered(now());
+      if (this.#tasks.size === 0) this.#channel.stayAwake(0);
     }
   }
 

@@ -4,7 +4,7 @@
 // A slot suits a run whose outputs' shapes are known beforehand, and which fits. Any other run goes to the consumer as a
 // message, which is slower, and tells those shapes for the next time.
 import job from 'inline:./model.job.ts';
-import { bytesOf, type View } from '../../device/elements.ts';
+import { bytesOf } from '../../device/elements.ts';
 import { messageOf, PinringError } from '../../errors.ts';
 import { showShape } from '../../models/tensors.ts';
 import type { Pipeline } from '../../pipeline/pipeline-types.ts';
@@ -27,7 +27,7 @@ import {
   type Task,
   type Template,
 } from './plan.ts';
-import { cutOutputs, joinInputs } from './transfer.ts';
+import { joinInputs, resultOf } from './transfer.ts';
 
 /** For each device: one task that runs, one that is being copied, and one more for a call that cannot wait. */
 const LANES = 3;
@@ -99,7 +99,6 @@ class TensorEngine implements Engine<Plan, Task, Result> {
     const key = shapesKey(this.info, shapes, (input) => this.#valuesOf(task, input));
     const known = key === undefined ? undefined : this.#outputShapes.get(key);
     const outputOffsets = offsetsOf(outputs, known ?? []);
-    const data: View[] = [];
 
     if (known && inputBytes <= slotBytes.input && outputOffsets[outputs.length] <= slotBytes.output) {
       const templates = this.#outputTemplates(task, known);
@@ -107,9 +106,7 @@ class TensorEngine implements Engine<Plan, Task, Result> {
       const joining = joinInputs(inputs, task, boxesOf(slot.input.bytes, offsets, shapes));
       if (joining) await joining;
       using result = await slot.publish({ bytes: inputBytes }, [shapes, known.map((shape) => [...shape])]);
-      const cutting = cutOutputs(outputs, task, templates, boxesOf(result.output.bytes, outputOffsets, known), data);
-      if (cutting) await cutting;
-      return { templates, data };
+      return await resultOf(outputs, task, templates, boxesOf(result.output.bytes, outputOffsets, known));
     }
 
     const bytes = new Uint8Array(inputBytes);
@@ -122,8 +119,7 @@ class TensorEngine implements Engine<Plan, Task, Result> {
       this.#outputShapes.set(key, madeShapes);
     }
     const boxes = made.map((tensor): Box => ({ bytes: bytesOf(tensor.data), offset: 0, shape: tensor.shape }));
-    await cutOutputs(outputs, task, templates, boxes, data);
-    return { templates, data };
+    return resultOf(outputs, task, templates, boxes);
   }
 
   /** The first call's. Where it matters, those of the others are the same. */

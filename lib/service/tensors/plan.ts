@@ -110,6 +110,8 @@ export interface Result {
   readonly templates: readonly Template[];
   /** All the outputs of the first call, then those of the second, and so on. */
   readonly data: readonly View[];
+  /** If it is there, `data` has each output whole. These are each call's first row, and then the number of rows. */
+  readonly starts?: readonly number[];
 }
 
 export const ROWS = -1;

@@ -22,6 +22,7 @@ import {
   type Template,
   textOf,
 } from './plan.ts';
+import { outputOf } from './transfer.ts';
 
 type Outputs = Record<string, HostTensor>;
 
@@ -154,11 +155,11 @@ export class TensorPolicy implements Policy<Rows, Task, Result, Outputs> {
     };
   }
 
-  answer({ templates, data }: Result, index: number, item: Rows): Outputs {
+  answer(result: Result, index: number, item: Rows): Outputs {
     const { outputs } = this.#plan;
     const answer: Outputs = {};
     for (let at = 0; at < outputs.length; at++)
-      answer[outputs[at].name] = { data: data[index * outputs.length + at], shape: fill(templates[at], item.sizes) };
+      answer[outputs[at].name] = { data: outputOf(result, index, at), shape: fill(result.templates[at], item.sizes) };
     return answer;
   }
 

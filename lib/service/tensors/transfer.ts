@@ -5,20 +5,22 @@ import { bytesOf, type View, viewOn } from '../../device/elements.ts';
 import { lengthOf } from '../../models/tensors.ts';
 import { isTurnDue } from '../core/pacer.ts';
 import { type Box, type Copy, copyBox, copyNow } from './boxes.ts';
-import { bytesIn, fill, hostTypeOf, type Port, ROWS, type Task, type Template } from './plan.ts';
+import { bytesIn, fill, hostTypeOf, type Port, type Result, ROWS, type Task, type Template } from './plan.ts';
 
 /** Copying this much at once would hold up the event loop. */
 const LARGE_BYTES = 1 << 20;
+/** So would this many calls, however small. */
+const MANY_CALLS = 64;
 /** Handing a piece to another thread takes about as long as copying this much. */
 const LARGE_PIECE_BYTES = 64 << 10;
 
-/** Calls `step` for each index. If `totalBytes` is large, other threads and later turns of the event loop share the work. */
+/** Calls `step` for each index. If there is much to do, other threads and later turns of the event loop share the work. */
 function inSteps(
   count: number,
   totalBytes: number,
   step: (index: number, copy: Copy) => void,
 ): Promise<void> | undefined {
-  if (totalBytes >= LARGE_BYTES) return inTurns(count, step);
+  if (totalBytes >= LARGE_BYTES || count >= MANY_CALLS) return inTurns(count, step);
   for (let index = 0; index < count; index++) step(index, copyNow);
   return undefined;
 }
@@ -43,6 +45,12 @@ async function inTurns(count: number, step: (index: number, copy: Copy) => void)
 const bytesInAll = (ports: readonly Port[], boxes: readonly (Box | null)[]): number =>
   ports.reduce((sum, port, at) => sum + bytesIn(port, boxes[at]?.shape), 0);
 
+/** The elements in a row, if each call's rows are one piece of the run's tensor. Otherwise 0. */
+function rowLengthOf(template: Template | null): number {
+  const rest = template?.[0] === ROWS ? template.slice(1) : undefined;
+  return rest?.every((size) => size >= 0) ? lengthOf(rest) : 0;
+}
+
 /** Rows of zeros could fail a valid run, as divisors do. So the padding rows are copies of the task's first. */
 export function joinInputs(
   ports: readonly Port[],
@@ -55,6 +63,7 @@ export function joinInputs(
     if (box && isPadded) box.bytes.fill(0, box.offset, box.offset + bytesIn(ports[at], box.shape));
   }
   const paddingRows = sizes.reduce((left, each) => left - each[0], padded[0]);
+  const rowLengths = templates.map(rowLengthOf);
   let start = 0;
   return inSteps(data.length + paddingRows, bytesInAll(ports, boxes), (index, copy) => {
     const call = index < data.length ? index : 0;
@@ -62,6 +71,15 @@ export function joinInputs(
       const [template, box] = [templates[at], boxes[at]];
       if (!template || !box) continue;
       const { elementBytes } = ports[at];
+      // The usual case makes few objects, since collecting them is what stalls the event loop longest.
+      if (rowLengths[at] > 0 && index === call) {
+        const rowBytes = rowLengths[at] * elementBytes;
+        const end = offset + sizes[call][0] * rowBytes;
+        const rows = end - offset === data[call].length ? data[call] : data[call].subarray(offset, end);
+        copy(box.bytes, box.offset + start * rowBytes, rows);
+        offset = end;
+        continue;
+      }
       const axis = template.indexOf(ROWS);
       let inner: Box = { bytes: data[call], offset, shape: fill(template, sizes[call]) };
       offset += bytesIn(ports[at], inner.shape);
@@ -81,8 +99,36 @@ function firstRowOf(box: Box, axis: number, elementBytes: number): Box {
   return row;
 }
 
+/** Copies the outputs. Where it can, it leaves them whole: a few arrays reach a parent sooner than one for each call. */
+export function resultOf(
+  ports: readonly Port[],
+  task: Task,
+  templates: readonly Template[],
+  boxes: readonly Box[],
+): Result | Promise<Result> {
+  const rowLengths = templates.map(rowLengthOf);
+  if (task.sizes.length === 1 || rowLengths.includes(0) || bytesInAll(ports, boxes) >= LARGE_BYTES) {
+    const result = { templates, data: [] };
+    return cutOutputs(ports, task, templates, boxes, result.data)?.then(() => result) ?? result;
+  }
+  const starts = [0];
+  for (const [rows] of task.sizes) starts.push(starts[starts.length - 1] + rows);
+  const data = boxes.map(({ bytes, offset }, at) => {
+    const length = starts[task.sizes.length] * rowLengths[at];
+    return viewOn(hostTypeOf(ports[at]), bytes.buffer, bytes.byteOffset + offset, length).slice();
+  });
+  return { templates, data, starts };
+}
+
+/** One output of one call, in a buffer of its own. */
+export function outputOf({ templates, data, starts }: Result, call: number, output: number): View {
+  if (!starts) return data[call * templates.length + output];
+  const rowLength = data[output].length / starts[starts.length - 1];
+  return data[output].slice(starts[call] * rowLength, starts[call + 1] * rowLength);
+}
+
 /** Adds each call's outputs to `answers`, each in a buffer of its own. */
-export function cutOutputs(
+function cutOutputs(
   ports: readonly Port[],
   { sizes }: Task,
   templates: readonly Template[],

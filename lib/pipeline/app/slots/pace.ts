@@ -9,15 +9,21 @@ const STEADY_WAIT_MS = 1.5;
 const RARE_WAIT_MS = 0.45;
 /** Longer gaps count as this long, so that one pause does not end the polling. */
 const LONGEST_GAP_MS = 1;
-/** So do all waits that are too long to poll for. A few in a row end it, also if the polling itself made them long. */
-const LONG_WAIT_MS = 3;
+/** Waits may be too long only because the threads sleep. So after this many near misses, polling gets another try. */
+const MISSES_TO_RETRY = 64;
 
 export class Pace {
+  readonly #steadyWaitMs: number;
   /** Moving averages: from a result to the next call, and from that call to the next result. */
   #gapMs = LONGEST_GAP_MS;
   #waitMs = 0;
   #resultAt = -Infinity;
   #calledAt: number | undefined;
+  #nearMisses = 0;
+
+  constructor(steadyWaitMs = STEADY_WAIT_MS) {
+    this.#steadyWaitMs = steadyWaitMs;
+  }
 
   called(time: number): void {
     if (this.#calledAt !== undefined) return;
@@ -28,7 +34,11 @@ export class Pace {
   answered(time: number): void {
     if (this.#calledAt !== undefined) {
       const waitMs = time - this.#calledAt;
-      this.#waitMs += ((waitMs < STEADY_WAIT_MS ? waitMs : LONG_WAIT_MS) - this.#waitMs) / 4;
+      // All waits that are too long to poll for count the same. A few in a row end it, also if it made them long itself.
+      const longMs = 2 * this.#steadyWaitMs;
+      this.#waitMs += ((waitMs < this.#steadyWaitMs ? waitMs : longMs) - this.#waitMs) / 4;
+      if (waitMs < longMs && this.#isSteady && this.pollMs === 0 && ++this.#nearMisses % MISSES_TO_RETRY === 0)
+        this.#waitMs = 0;
     }
     this.#calledAt = undefined;
     this.#resultAt = time;
@@ -36,13 +46,16 @@ export class Pace {
 
   /** How long after a call this thread should poll for its result. */
   get pollMs(): number {
-    const limit = this.#gapMs < STEADY_GAP_MS ? STEADY_WAIT_MS : RARE_WAIT_MS;
+    const limit = this.#isSteady ? this.#steadyWaitMs : RARE_WAIT_MS;
     return this.#waitMs < limit ? limit : 0;
   }
 
   /** How long after a call the workers should stay awake for the next one. */
   get awakeMs(): number {
-    const isQuick = this.#gapMs < STEADY_GAP_MS && this.#waitMs < STEADY_WAIT_MS;
-    return isQuick ? 1.5 * (this.#waitMs + STEADY_GAP_MS) : 0;
+    return this.#isSteady && this.pollMs > 0 ? 1.5 * (this.#waitMs + STEADY_GAP_MS) : 0;
+  }
+
+  get #isSteady(): boolean {
+    return this.#gapMs < STEADY_GAP_MS;
   }
 }
