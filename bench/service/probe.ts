@@ -1,10 +1,11 @@
 // One part of the section on service(), in a process of its own: probe.ts PART MODEL EFFORT. Prints JSON.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { model, type Service, type ServiceOptions, service } from 'pinring';
 import { percentile, watchLoop } from '../probes/timing.ts';
 import { alone, type Case, callers, check, type Effort, expecting, sampled, type Timing } from './load.ts';
+import { inPipeline, inService } from './lone.ts';
 
 const CALLERS = 1000;
 const BUCKETS = [16, 32, 48, 64, 96, 128, 192, 256, 384, 512];
@@ -28,7 +29,7 @@ async function open(options?: ServiceOptions): Promise<Service & { opened: strin
 
 async function under(served: Service & { opened: string }, cases: Case[], count: number): Promise<Timing> {
   const timing = await sampled(served, effort, callers(served, cases, count));
-  return { ...timing, note: timing.note + served.opened };
+  return { ...timing, note: timing.note + (count === 1 ? `; ${await inService(served, cases)}` : served.opened) };
 }
 
 /** With PyTorch's own answers. */
@@ -71,9 +72,10 @@ async function encoder() {
     using net = await model(path);
     for (const rows of [1, 128, 256, 512]) timings.push(await alone(net, cases, rows, effort));
   }
+  const bare = await inPipeline(path, cases);
   await using served = await open();
   const here = { busy: await under(served, cases, CALLERS), lone: await under(served, cases, 1) };
-  return { alone: timings, here, map: await besideMap(served, cases) };
+  return { alone: timings, bare, here, map: await besideMap(served, cases) };
 }
 
 async function isolated() {
@@ -129,32 +131,55 @@ async function fault() {
   process.env.FAULT_RUNTIME = process.execPath;
   process.env.FAULT_FLAG = `--${process.versions.bun ? 'preload' : 'import'}=${fileURLToPath(new URL('./fault.ts', import.meta.url))}`;
   process.execPath = `${path}.runtime.sh`;
-  writeFileSync(process.execPath, '#!/bin/sh\nexec "$FAULT_RUNTIME" "$FAULT_FLAG" "$@"\n', { mode: 0o755 });
+  const startsFile = `${process.execPath}.starts`;
+  writeFileSync(startsFile, '');
+  writeFileSync(process.execPath, '#!/bin/sh\necho >> "$0.starts"\nexec "$FAULT_RUNTIME" "$FAULT_FLAG" "$@"\n', {
+    mode: 0o755,
+  });
   const cases = encoderCases();
   const start = performance.now();
   await using served = await open({ isolate: true });
   const startMs = performance.now() - start;
 
   const stop = new AbortController();
-  let [answeredAt, gapMs] = [performance.now(), 0];
+  let [answeredAt, gapMs, gapAt] = [performance.now(), 0, 0];
   const load = callers(served, cases, CALLERS, () => {
-    gapMs = Math.max(gapMs, performance.now() - answeredAt);
-    answeredAt = performance.now();
+    const time = performance.now();
+    if (time - answeredAt > gapMs) [gapMs, gapAt] = [time - answeredAt, answeredAt];
+    answeredAt = time;
   })(stop.signal);
   const until = async (condition: () => boolean): Promise<void> => {
-    for (const end = performance.now() + 5000 + 2 * startMs; !condition(); await Promise.race([load, sleep(5)]))
+    for (const end = performance.now() + 10_000 + 2 * startMs; !condition(); await Promise.race([load, sleep(5)]))
       if (performance.now() > end)
         throw new Error(`The service is stuck: ${served.state}, ${JSON.stringify(served.stats())}`);
   };
   await until(() => served.stats().answered > CALLERS);
   const stopWatching = watchLoop();
-  process.kill(served.stats().pid as number, 'SIGUSR2');
-  await until(() => served.stats().restarts > 0);
-  const { answered } = served.stats();
-  await until(() => served.stats().answered > answered + 2 * CALLERS);
+  async function outage(signal: NodeJS.Signals) {
+    const { pid, restarts } = served.stats();
+    const timeOf = (condition: () => boolean): Promise<number> => until(condition).then(() => performance.now());
+    writeFileSync(startsFile, '');
+    gapMs = 0;
+    process.kill(pid as number, signal);
+    const noticedAt = await timeOf(() => served.stats().restarts > restarts);
+    const [goneAt, readyAt] = await Promise.all([
+      timeOf(() => !existsSync(`/proc/${pid}`)),
+      timeOf(() => served.state === 'ready'),
+    ]);
+    const { answered } = served.stats();
+    await until(() => served.stats().answered > answered + 2 * CALLERS);
+    const [noticed, gone, ready] = [noticedAt, goneAt, readyAt].map((time) => Math.round(time - gapAt));
+    const tries = readFileSync(startsFile).length;
+    return {
+      gapMs,
+      note: `noticed at ${noticed} ms, old child gone at ${gone}, new one ready at ${ready} on try ${tries}`,
+    };
+  }
+  // A plain kill shows how much of the gap is the driver's recovery from the fault.
+  const [faulted, killed] = [await outage('SIGUSR2'), await outage('SIGKILL')];
   stop.abort();
   await load;
-  return { startMs, gapMs, lost: served.stats().failed, delayMs: stopWatching() };
+  return { startMs, faulted, killed, lost: served.stats().failed, delayMs: stopWatching() };
 }
 
 const parts = { encoder, isolated, padded, pictures, fault };

@@ -39,6 +39,7 @@ async function measure(report: Report, runtime: Runtime): Promise<void> {
       report.ratio(`share of the encoder alone, ${how}, ${on}`, Math.min(...batches), busyUs, 'at least', share);
       report.target(`us above the encoder alone, ${how}, ${on}`, loneUs - single, 'at most', moreUs);
     };
+    add('a bare pipeline that polls, one at a time', found.bare);
     compare('in process', found.here, 0.9, 60);
     add('a map', found.map.timing);
     const { p99Ms, runMs } = found.map;
@@ -65,11 +66,14 @@ async function measure(report: Report, runtime: Runtime): Promise<void> {
     const found = await probe('fault');
     if (!found) return;
     delays.push(found.delayMs);
-    report.add(`${on}, no answers after a fault`, 0, [found.gapMs], `loop p99 ${found.delayMs.toFixed(2)} ms`, 'ms');
+    const { faulted, killed } = found;
+    const delay = `loop p99 ${found.delayMs.toFixed(2)} ms`;
+    report.add(`${on}, no answers after a fault`, 0, [faulted.gapMs], `${faulted.note}; ${delay}`, 'ms');
+    report.add(`${on}, no answers after a kill`, 0, [killed.gapMs], killed.note, 'ms');
     report.target(`calls lost to a fault, ${on}`, found.lost, 'at most', 0);
     report.ratio(
       `the gap after a fault over a first start, ${on}`,
-      found.gapMs * 1000,
+      faulted.gapMs * 1000,
       found.startMs * 1000,
       'at most',
       1.5,

@@ -253,6 +253,27 @@ describe.skipIf(!canRunModels)('batching', () => {
     });
   });
 
+  test.each([false, true])(
+    'each of many calls in a run gets its own rows in its own buffers, isolate %s',
+    (isolate) => {
+      const file = onnx({
+        inputs: { a: ['float', ['batch', 3]], b: ['float', ['batch', 1]] },
+        outputs: { sum: ['float', ['batch', 3]], negated: ['float', ['batch', 1]] },
+        nodes: [
+          ['Add', ['a', 'b'], ['sum']],
+          ['Neg', ['b'], ['negated']],
+        ],
+      });
+      return withService(file, { isolate, maxRows: 256 }, async (served) => {
+        const calls = times(100, (at) => ({ a: floats(1 + (at % 3), 3), b: floats(1 + (at % 3), 1) }));
+        await expectAsAlone(served, file, calls);
+        expect(served.stats().runs).toBe(1);
+        for (const { sum } of await Promise.all(calls.map((it) => served.run(it))))
+          expect(sum.data.buffer.byteLength).toBe(sum.data.byteLength);
+      });
+    },
+  );
+
   test('every shape has its graph before the first call', async () => {
     const { status, stderr } = await child('warm', { env: { PINRING_INSPECT: '1' } });
     expect(status, stderr).toBe(0);
