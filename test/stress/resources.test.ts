@@ -76,6 +76,8 @@ describe('a ring that cannot fit is refused before it is touched, and a smaller 
 
   // CUDA reserves more address space than any such cap, so these take the CPU device.
   const env = { ...process.env, PINRING_DEVICE: 'cpu', PINRING_CPU_MEMORY: String(64 * GiB) };
+  // With its compile cache, Node would pass the trial below without stripping any types.
+  delete env.NODE_COMPILE_CACHE;
   for (const [flag, capBytes] of [
     ['-v', 6 * GiB],
     ['-d', 3 * GiB],
