@@ -27,7 +27,7 @@ const isSmall = ({ bert, width }: Description): boolean =>
 
 // Larger tasks would gain a GPU little, and make later calls wait. On the CPU, attention costs the square of a run's tokens.
 const taskTokensFor = (model: Description, onGpu: boolean): number =>
-  !onGpu ? 256 : isSmall(model) ? 32_768 : model.bert ? 24_576 : 8192;
+  !onGpu ? 384 : isSmall(model) ? 32_768 : model.bert ? 24_576 : 8192;
 
 async function planFor(params: Params, { devices }: EngineContext<Plan>): Promise<Plan> {
   const kinds = new Set(await Promise.all(devices.map(async (name) => (await findDeviceLater(name)).kind)));

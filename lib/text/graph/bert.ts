@@ -63,8 +63,12 @@ export function writeBert(
     graph.cast(graph.weight(weights.weight(name, shape)), type);
   const times = (x: string, matrix: string): string => graph.node('ort.FusedMatMul', [x, matrix], { transB: 1 });
   const addAndNorm = (name: string, x: string, skip: string, ...bias: string[]): string => {
-    const inputs = [x, skip, load(`${name}.weight`, width), load(`${name}.bias`, width), ...bias];
-    return graph.node('ort.SkipLayerNormalization', inputs, { epsilon: { float: bert.epsilon } });
+    const scaling = [load(`${name}.weight`, width), load(`${name}.bias`, width)];
+    const settings = { epsilon: { float: bert.epsilon } };
+    if (onGpu) return graph.node('ort.SkipLayerNormalization', [x, skip, ...scaling, ...bias], settings);
+    // The CPU's kernel for that operator is slower than its parts.
+    const sum = [skip, ...bias].reduce((a, b) => graph.node('Add', [a, b]), x);
+    return graph.node('LayerNormalization', [sum, ...scaling], settings);
   };
   const activate = (x: string, bias: string): string =>
     bert.activation === 'relu'
