@@ -17,22 +17,22 @@ struct Share {
 // The host reads a progressive file's codes, which is most of the work.
 std::size_t workOf(const Input* file) { return file->jpeg.bytes.size() * (file->jpeg.isProgressive ? 16 : 1); }
 
-bool isCommon(const Input* file) { return nvjpeg::suitsCores(file->jpeg); }
+bool suitsCores(const Input* file) { return nvjpeg::suitsCores(file->jpeg); }
 
-// With `keepBatches`, the common files go to so few threads that the GPU's cores read their codes, and not the host.
+// With `keepBatches`, the files that suit the GPU's cores go to so few threads that the cores read their codes.
 std::vector<Share> divide(const std::vector<Input*>& files, bool keepBatches) {
   std::size_t work = 0, dealt = 0;
   for (const Input* file : files) work += workOf(file);
   const std::size_t threads =
       std::clamp<std::size_t>(work / kBytesForGpuThread, 1, std::min(kMaxGpuThreads, files.size()));
-  const std::size_t common = keepBatches ? std::count_if(files.begin(), files.end(), isCommon) : 0;
-  const std::size_t batches = std::min(threads, common / nvjpeg::kLeastBatchOnCores);
+  const std::size_t suited = keepBatches ? std::count_if(files.begin(), files.end(), suitsCores) : 0;
+  const std::size_t batches = std::min(threads, suited / nvjpeg::kLeastBatchOnCores);
 
   std::vector<Share> shares(threads);
   auto hasLessWork = [](const Share& one, const Share& other) { return one.work < other.work; };
   for (Input* file : files) {
-    Share& share = batches > 0 && isCommon(file) ? shares[dealt++ % batches]
-                                                 : *std::min_element(shares.begin(), shares.end(), hasLessWork);
+    Share& share = batches > 0 && suitsCores(file) ? shares[dealt++ % batches]
+                                                   : *std::min_element(shares.begin(), shares.end(), hasLessWork);
     share.files.push_back(file);
     share.work += workOf(file);
   }

@@ -3,6 +3,7 @@ import { join, posix } from 'node:path';
 import { isObject } from '../../check.ts';
 import { hasCode, messageOf, PinringError } from '../../errors.ts';
 import type { Source } from '../hub.ts';
+import { TOKENIZER_FILES } from '../tokens/description.ts';
 import { type Activation, type Bert, type Family, readBert, widthOf } from './architecture.ts';
 import { activationIn, type Pooling, readModules, readPooling, readSteps, type Step } from './modules.ts';
 import { readJson, Settings, unsupported } from './settings.ts';
@@ -32,7 +33,6 @@ export type Use = 'SentenceTransformer' | 'CrossEncoder';
 type Encoder = Pick<Description, 'folder' | 'file' | 'bert' | 'vocabulary' | 'maxTokens' | 'lowerCase' | 'width'>;
 type Head = Pick<Description, 'pooling' | 'poolsPrompt' | 'steps'>;
 
-const TOKENIZER_FILES = ['tokenizer_config.json', 'special_tokens_map.json', 'added_tokens.json'];
 const OLD_NAMES = ['roberta', 'distilbert', 'camembert', 'albert', 'xlm-roberta', 'xlnet'];
 /** The hidden layer and the last layer of each family's classifier. */
 const CLASSIFIERS: Record<Family, [string, Activation, string]> = {
@@ -82,7 +82,8 @@ async function readTransformer(source: Source, path: string, use: Use): Promise<
 
 async function readEncoder(source: Source, path: string, config: Settings, own: Settings): Promise<Encoder> {
   const get = (file: string): Promise<string | undefined> => source.get(posix.join(path, file));
-  await Promise.all([...TOKENIZER_FILES.map(get), get('tokenizer.json').then((found) => found ?? get('vocab.txt'))]);
+  const [whole, wordsOnly, ...settings] = TOKENIZER_FILES;
+  await Promise.all([...settings.map(get), get(whole).then((found) => found ?? get(wordsOnly))]);
   const tokenizer = await Settings.read(source, posix.join(path, 'tokenizer_config.json'));
   const { file, bert } = await findWeights(source, path, config);
   const { model_max_length: stated = tokenizer.values.max_len ?? Infinity } = tokenizer.values;
