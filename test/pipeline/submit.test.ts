@@ -2,7 +2,7 @@ import { getEventListeners } from 'node:events';
 import { type Pipeline, pipeline } from 'pinring';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { failureOf } from '../support/index.ts';
-import { expectBoom, expectOutput, fill, latch, opener, probe, upTo, watch } from './support.ts';
+import { expectBoom, expectOutput, fill, jobNamed, latch, opener, probe, upTo, watch } from './support.ts';
 
 const open = opener();
 let pipe: Pipeline;
@@ -16,6 +16,13 @@ describe('submit', () => {
     const results = await Promise.all(upTo(500).map((n) => pipe.submit(n)));
     for (const [n, result] of results.entries()) expectOutput(result, n);
     expect(results[0].output.words.buffer).toBeInstanceOf(ArrayBuffer);
+  });
+
+  test('the caller may refill one buffer, also while its calls have to queue', async () => {
+    const values = await open({ slots: 2 }, jobNamed('values'));
+    const numbers = new Int32Array(1);
+    const results = await Promise.all(upTo(12).map((n) => values.submit({ numbers: numbers.fill(n) })));
+    expect(results.map(({ meta }) => meta.numbers[0])).toEqual(upTo(12));
   });
 
   const cycle = { name: 'cycle' };

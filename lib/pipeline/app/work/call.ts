@@ -58,6 +58,7 @@ export class Call extends Request implements Filler {
     requests.countWaiting(1, this.#bytes);
     requests.enqueue(this);
     this.values.advance();
+    if (this.isQueued) this.copyTask();
     return answer;
   }
 
