@@ -49,6 +49,15 @@ function checkSyntax(options: RecordOptions | undefined): Syntax {
   return { delimiter, quote };
 }
 
+// In UTF-16 a line's end is two bytes, and either byte also occurs in other characters.
+function refuseUtf16(start: Buffer, { delimiter }: Syntax): void {
+  if ((delimiter === 10 || delimiter === 13) && ['fffe', 'feff'].includes(start.toString('hex', 0, 2))) {
+    throw new RangeError(
+      "recordReader() cannot cut UTF-16 into lines, and the source starts with UTF-16's byte-order mark. Convert it to UTF-8.",
+    );
+  }
+}
+
 /** `first` and `last` are where the chunk's first and last records end, or 0. */
 function describe(offset: number, length: number, first: number, last: number, continued: boolean, isLast: boolean) {
   return { offset, length, begin: continued ? first || (isLast ? length : 0) : 0, end: isLast ? length : last };
@@ -112,6 +121,7 @@ export function recordReader(source: ByteSource, chunkBytes: number, options?: R
           if (whole > 0 && count < PIPE_BYTES) break;
         }
         if (filled === 0) return null;
+        if (offset === 0) refuseUtf16(view.subarray(0, filled), syntax);
         const length = ended || whole === 0 ? filled : whole;
         const records = describe(offset, length, firstEnd, whole, continued, ended);
         carried = new Uint8Array(view.subarray(length, filled));
@@ -124,6 +134,7 @@ export function recordReader(source: ByteSource, chunkBytes: number, options?: R
       const [from, to] = [cut(checkInteger('chunk', chunk, 0)), cut(chunk + 1)];
       const length = bytes.at(from.at, view.subarray(0, to.at - from.at));
       if (chunk * step >= size) return null;
+      if (chunk === 0) refuseUtf16(view.subarray(0, length), syntax);
       if (!from.splits && !to.splits) return { offset: from.at, length, begin: 0, end: length };
       const ends = from.splits ? endsFrom(from.at) : new RecordEnds(syntax);
       const { first, last } = ends.scan(view.subarray(0, length));

@@ -248,6 +248,15 @@ describe('recordReader', () => {
     expect(chunk).toEqual({ offset: 0, length: 8, begin: 0, end: 8 });
   });
 
+  test('refuses to cut UTF-16 into lines, but takes the same bytes as other records', async () => {
+    const littleEndian = Buffer.from('\ufeffone\r\ntwo\r\n', 'utf16le');
+    for (const bytes of [littleEndian, Buffer.from(littleEndian).swap16()]) {
+      expect(() => recordReader(fileOf(bytes), 16).readAt(0, shared(16))).toThrow(/UTF-16.*Convert it/);
+      await expect(recordReader(piecesOf(bytes, 1), 16).read(shared(16))).rejects.toThrow(/UTF-16.*Convert it/);
+      expect(recordReader(fileOf(bytes), 64, { delimiter: 0 }).readAt(0, shared(64)).length).toBe(bytes.length);
+    }
+  });
+
   test('refuses misuse', () => {
     expect(() => recordReader(fileOf(''), 8, { delimiter: '\n' })).toThrow(/delimiter must be a number/);
     expect(() => recordReader(fileOf(''), 8, { separator: 0 })).toThrow(/no option 'separator'/);
