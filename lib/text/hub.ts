@@ -17,7 +17,11 @@ import { fileURLToPath } from 'node:url';
 import { messageOf, PinringError } from '../errors.ts';
 
 export interface Source {
+  /** What opens it again, from any working directory. */
+  name: string;
   folder: string;
+  /** Whether a file that seems absent may only be missing from the cache. */
+  isOffline?: boolean;
   /** Makes sure that a file such as `1_Pooling/config.json` is in the folder. Undefined if the model has none. */
   get(file: string): Promise<string | undefined>;
 }
@@ -57,7 +61,8 @@ function readEnvironment() {
     endpoint: (env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/+$/, ''),
     token: () => env.HF_TOKEN?.trim() || readIfThere(expandHome(env.HF_TOKEN_PATH || join(home, 'token'))),
     isOffline: /^(1|on|yes|true)$/i.test(env.HF_HUB_OFFLINE || env.TRANSFORMERS_OFFLINE || ''),
-    silenceMs: 1000 * (Number(env.HF_HUB_DOWNLOAD_TIMEOUT) || 30),
+    // A longer timer would fire at once.
+    silenceMs: Math.min(2 ** 31 - 1, 1000 * (Number(env.HF_HUB_DOWNLOAD_TIMEOUT) || 30)),
   };
 }
 
@@ -72,7 +77,7 @@ function pathIn(folder: string, file: string): string {
 function findInFolder(folder: string, file: string): string | undefined {
   const path = pathIn(folder, file);
   if (!existsSync(path)) {
-    if (!existsSync(dirname(path)) || !lstatSync(path, { throwIfNoEntry: false })) return undefined;
+    if (!existsSync(`${dirname(path)}/`) || !lstatSync(path, { throwIfNoEntry: false })) return undefined;
     throw failure(`${path} is a link to a file that is missing. Copy a folder of the Hub's cache with cp -rL.`);
   }
   const stats = statSync(path);
@@ -114,8 +119,11 @@ interface Answer {
 class HubSource implements Source {
   folder = '';
   private commit = '';
+  /** Whether the endpoint has been seen to have that commit. */
+  private hasCommit = false;
   private readonly environment = readEnvironment();
-  private readonly name: string;
+  readonly isOffline = this.environment.isOffline;
+  readonly name: string;
   private readonly options: SourceOptions;
   private readonly root: string;
   private readonly blobs: string;
@@ -132,10 +140,11 @@ class HubSource implements Source {
     const ref = join(this.root, 'refs/main');
     this.commit = readIfThere(ref);
     if (!COMMIT.test(this.commit)) {
-      if (this.environment.isOffline) throw this.notCached(this.name);
+      if (this.isOffline) throw this.notCached(this.name);
       const found = await this.request('main', 'config.json', async ({ commit }) => {
         if (!COMMIT.test(commit)) throw new Error('the answer names no commit, so this is not a Hub');
         this.commit = commit;
+        this.hasCommit = true;
         await place(ref, this.blobs, (path) => writeFile(path, commit));
       });
       if (!found) throw failure(`There is no folder ${this.name}, and the Hub has no such model with a config.json.`);
@@ -151,13 +160,16 @@ class HubSource implements Source {
     const absent = join(this.root, '.no_exist', this.commit, file);
     const isListed = this.isListed(file);
     if (isListed === false || statSync(absent, { throwIfNoEntry: false })?.isFile()) return undefined;
-    if (this.environment.isOffline) {
+    if (this.isOffline) {
       if (isListed) throw this.notCached(`${file} of ${this.name}`);
       // As in Python, what is cached is then taken for all that there is.
       return undefined;
     }
     if (await this.request(this.commit, file, (answer) => this.save(file, answer)))
       return findInFolder(this.folder, file);
+    // A mirror that lacks the whole commit answers 404 too, and a file wrongly marked as absent would stay so.
+    this.hasCommit ||= await this.request(this.commit, 'config.json', async () => {});
+    if (!this.hasCommit) throw this.lostCommit();
     // In a cache that cannot be written to, the Hub is asked again next time.
     await place(absent, this.blobs, (temporary) => writeFile(temporary, '')).catch(() => {});
     return undefined;
@@ -210,6 +222,9 @@ class HubSource implements Source {
   /** Hands the file to `use`, and ends any transfer when that returns. False if there is no such file. */
   private async request(revision: string, file: string, use: (answer: Answer) => Promise<void>): Promise<boolean> {
     const { endpoint, silenceMs } = this.environment;
+    // The message leaves the value out, since it may hold a password.
+    if (!/^https?:\/\/[^/@]+(\/|$)/i.test(endpoint))
+      throw failure('HF_ENDPOINT must start with https:// or http://, and hold no password. A token goes in HF_TOKEN.');
     const stop = new AbortController();
     const signal = AbortSignal.any([stop.signal, ...(this.options.signal ? [this.options.signal] : [])]);
     const timer = setTimeout(() => stop.abort(new Error(`nothing came for ${silenceMs / 1000} s`)), silenceMs);
@@ -269,12 +284,13 @@ class HubSource implements Source {
     throw new Error('too many redirects');
   }
 
+  private lostCommit(): PinringError {
+    const remedy = `Remove ${this.root} to get the current one, or check HF_ENDPOINT.`;
+    return failure(`The Hub does not have the cached version of ${this.name}. ${remedy}`);
+  }
+
   private refusal(status: number, code: string): Error {
-    if (code === 'RevisionNotFound' && this.folder) {
-      return failure(
-        `The Hub no longer has the cached version of ${this.name}. Remove ${this.root} to get the new one.`,
-      );
-    }
+    if (code === 'RevisionNotFound' && this.folder) return this.lostCommit();
     if (![401, 403, 404].includes(status)) return new Error(`the server answered ${status}`);
     const remedy = 'Check the name. For a private or gated model, set HF_TOKEN to a token that may read it.';
     return failure(`There is no folder ${this.name}, and the Hub does not give that model (${status}). ${remedy}`);
@@ -290,7 +306,7 @@ export async function openSource(source: string | URL, options: SourceOptions = 
   const folder = resolve(source instanceof URL ? fileURLToPath(source) : source);
   if (existsSync(folder)) {
     if (!statSync(folder).isDirectory()) throw failure(`${folder} is a file. Name the folder that has config.json.`);
-    return { folder, get: async (file) => findInFolder(folder, file) };
+    return { name: folder, folder, get: async (file) => findInFolder(folder, file) };
   }
   if (source instanceof URL || !HUB_NAME.test(source) || /--|\.\./.test(source)) {
     const example = 'sentence-transformers/all-MiniLM-L6-v2';

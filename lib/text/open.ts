@@ -55,6 +55,13 @@ const { internals } = library as unknown as typeof import('../internals.ts');
 
 const KEYS = [...FRONT_KEYS, 'precision', 'truncate', 'onProgress', 'signal'];
 
+interface TextRecipe extends Recipe<Plan> {
+  source: string;
+}
+
+// Not inside openText(), where its closure would keep a dropped model from being collected.
+const policy: TextRecipe['policy'] = (plan, lanes) => new TextPolicy(plan, lanes);
+
 /** A word alone must be a name, so that a misspelt one is not taken for text. */
 export function promptFor({ prompts }: Plan, prompt: unknown): string | undefined {
   if (prompt === undefined) return undefined;
@@ -77,15 +84,13 @@ export async function openText<Call extends object>(
   const truncate = checkBoolean('truncate', options.truncate ?? true);
   if (precision !== undefined) checkChoice('precision', precision, ['float16', 'float32']);
   if (onProgress !== undefined) checkFunction('onProgress', onProgress);
-  const recipeFor = async (source: string | URL, signal?: AbortSignal): Promise<Recipe<Plan>> => {
-    const description = await describeModel(await openSource(source, { onProgress, signal }), use);
-    const params: Params = { ...description, precision, truncate };
-    return { engine, params, policy: (plan, lanes) => new TextPolicy(plan, lanes) };
+  const load = async (source: string | URL, signal?: AbortSignal): Promise<TextRecipe> => {
+    const files = await openSource(source, { onProgress, signal });
+    const params: Params = { ...(await describeModel(files, use)), precision, truncate };
+    return { engine, params, policy, source: files.name };
   };
 
-  const front = await internals.openFront(await recipeFor(first, checkSignal(options.signal)), frontOptions);
-  let current = first;
-  let reloaded: Promise<unknown> = Promise.resolve();
+  const front = await internals.openFront(await load(first, checkSignal(options.signal)), frontOptions);
   const members: TextModel = {
     get maxTokens() {
       return front.info.maxTokens;
@@ -100,15 +105,7 @@ export async function openText<Call extends object>(
       return front.state;
     },
     stats: () => front.stats(),
-    reload(source) {
-      // They take turns from the download on, so that the last one asked for stays.
-      const reloading = reloaded.then(async () => {
-        await front.reload(await recipeFor(source ?? current));
-        current = source ?? current;
-      });
-      reloaded = reloading.catch(() => {});
-      return reloading;
-    },
+    reload: (source) => front.reload((current, signal) => load(source ?? (current as TextRecipe).source, signal)),
     close: () => front.close(),
     [Symbol.asyncDispose]: () => front.close(),
   };

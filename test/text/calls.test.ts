@@ -72,8 +72,12 @@ describe.skipIf(!canRunModels)('an embedder', () => {
     expectSame(outcomes[1].value, cut);
   });
 
-  test('keeps only the beginning of a long text while it waits', async () => {
-    const { status, stderr } = await runScript(new URL('./calls.child.ts', import.meta.url), [plain]);
+  test.each([
+    ['keeps only the beginning of a long text while it waits', 'waiting'],
+    ['frees its model when it has been dropped', 'dropped'],
+    ['reloads the same folder from another working directory', 'moved'],
+  ])('%s', async (_, name) => {
+    const { status, stderr } = await runScript(new URL('./calls.child.ts', import.meta.url), [name, plain]);
     expect(status, stderr).toBe(0);
   });
 
@@ -174,7 +178,12 @@ describe.skipIf(!canRunModels)("a model's files", () => {
     [{ config: { intermediate_size: 48 } }, /intermediate\.dense\.weight the shape \[32,16\]/],
     [{ files: { 'config.json': '{' } }, /config\.json is not JSON/],
     [{ files: { 'config.json': null } }, /no config\.json/],
-    [{ files: { 'model.safetensors': null } }, /no model\.safetensors/],
+    [{ files: { 'model.safetensors': null } }, /no model\.safetensors.*shards/],
+    [{ files: { 'model.safetensors': Buffer.alloc(9000) } }, /model\.safetensors is damaged/],
+    [{ files: { 'adapter_config.json': { peft_type: 'LORA' } } }, /adapter_config\.json/],
+    [{ files: { 'tokenizer_config.json': { auto_map: { AutoTokenizer: ['own.Code'] } } } }, /auto_map/],
+    [{ files: { 'vocab.txt': Buffer.from(`${VOCABULARY.join('\n')}\xe9`, 'latin1') } }, /vocab\.txt cannot be read/],
+    [{ files: { 'config_sentence_transformers.json': Buffer.from('{"a":"\xe9"}', 'latin1') } }, /not JSON in UTF-8/],
     [{ files: { 'modules.json': [{ type: 'own.Module' }] } }, /own\.Module/],
     [{ files: { ...pooled({}), 'modules.json': modules('Transformer', 'Pooling', 'LSTM') } }, /LSTM/],
     [{ files: pooled({ pooling_mode_cls_token: true, pooling_mode_max_tokens: true }) }, /pooling_mode/],

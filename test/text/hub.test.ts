@@ -14,11 +14,14 @@ import {
 import { createServer } from 'node:http';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { promisify } from 'node:util';
+import { inspect, promisify } from 'node:util';
+import { embedder } from 'pinring/text';
 import { afterAll, afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { openSource } from '../../lib/text/hub.ts';
+import { canRunModels } from '../models/support.ts';
 import { failureOf, scratchFolder } from '../support/index.ts';
 import { python, pythonHas } from './reference.ts';
+import { writeTinyModel } from './support.ts';
 
 const NAME = 'someone/tiny';
 const COMMIT = 'c0ffee'.padEnd(40, '0');
@@ -115,7 +118,7 @@ describe('a folder', () => {
       expect(source.folder).toBe(folder);
       for (const file of ['config.json', '1_Pooling/config.json'])
         expect(await source.get(file)).toBe(join(folder, file));
-      expect(await source.get('2_Dense/config.json')).toBeUndefined();
+      for (const file of ['2_Dense/config.json', 'config.json/x']) expect(await source.get(file)).toBeUndefined();
     }
     expect(requests).toEqual([]);
   });
@@ -176,6 +179,30 @@ describe('a Hub', () => {
     expect((await expectRefusal(openSource('someone/private', {}), /token/)).message).not.toContain('secret');
   });
 
+  test('names a bad HF_ENDPOINT, without its password', async () => {
+    for (const endpoint of [hubUrl.replace('http://', ''), hubUrl.replace('//', '//me:secret@')]) {
+      process.env.HF_ENDPOINT = endpoint;
+      expect(inspect(await expectRefusal(openSource(NAME, {}), /HF_ENDPOINT/))).not.toContain('secret');
+    }
+  });
+
+  test('may be given longer than a timer can count', async () => {
+    process.env.HF_HUB_DOWNLOAD_TIMEOUT = '9999999';
+    store = (response) => setTimeout(() => response.end(weights), 20);
+    expect(await (await openSource(NAME, {})).get('model.safetensors')).toBeDefined();
+  });
+
+  test.skipIf(!canRunModels)('is not waited for by a model that closes during a reload', async () => {
+    const embed = await embedder(writeTinyModel(join(scratch.path, 'model')));
+    const asked = new Promise((resolve) => {
+      intercept = resolve;
+    });
+    const reloading = failureOf(embed.reload(NAME));
+    await asked;
+    await embed.close();
+    expect((await reloading).code).toBe('CLOSED');
+  });
+
   test('is not asked with HF_HUB_OFFLINE', async () => {
     await (await openSource(NAME, {})).get('config.json');
     process.env.HF_HUB_OFFLINE = 'true';
@@ -183,6 +210,8 @@ describe('a Hub', () => {
     const source = await openSource(NAME, {});
     expect(await source.get('config.json')).toBeDefined();
     expect(await source.get('added_tokens.json')).toBeUndefined();
+    write(join(source.folder, 'config.json'), readFileSync(join(writeTinyModel(scratch.path), 'config.json')));
+    expect((await failureOf(embedder(NAME))).message).toMatch(/model\.safetensors.*without HF_HUB_OFFLINE/);
     write(join(cached, `trees/${COMMIT}.json`), '{ "format_version": 1, "files": { "modules.json": {} } }');
     await expectRefusal(source.get('modules.json'), /HF_HUB_OFFLINE/);
     await expectRefusal(openSource('someone/else', {}), /HF_HUB_OFFLINE/);
@@ -240,6 +269,9 @@ describe('a Hub', () => {
     const source = await openSource(NAME, {});
     intercept = (response) => response.writeHead(404, { 'x-error-code': 'RevisionNotFound' }).end();
     await expectRefusal(source.get('modules.json'), /Remove/);
+    // A mirror that lacks this commit, and sends no error codes.
+    intercept = (response) => response.writeHead(404).end();
+    await expectRefusal((await openSource(NAME, {})).get('modules.json'), /cached version/);
     intercept = (response) => response.writeHead(302, { location: '/again' }).end();
     await expectRefusal(source.get('modules.json'), /redirects/);
     intercept = (response) => response.destroy();

@@ -59,7 +59,7 @@ describe('a small vocabulary', () => {
       'vocab.txt': `\ufeff${vocabulary.replaceAll('\n', '\r\n')}`,
       'tokenizer_config.json': '\ufeff{}\r\n',
     };
-    for (const folder of [small(), small(files)]) {
+    for (const folder of [small(), small(files), small({ 'vocab.txt': vocabulary.replaceAll('\n', '\r') })]) {
       expect(encoderOf(folder, 16)('[PAD] Ab c')[0]).toEqual([2, 0, 5, 8, 1, 3]);
     }
   });
@@ -87,6 +87,7 @@ describe('a small vocabulary', () => {
       /no tokenizer.json/,
     ],
     [{ 'tokenizer.json': '{"model' }, 'MODEL_LOAD_FAILED', /tokenizer.json cannot be read/],
+    [{ 'tokenizer_config.json': { unk_token: null } }, 'UNSUPPORTED', /unk_token/],
     [{ 'tokenizer.json': {} }, 'UNSUPPORTED', /no vocabulary/],
     [{ 'tokenizer_config.json': { truncation_side: 'left' } }, 'UNSUPPORTED', /on the left/],
     [{ 'tokenizer_config.json': { split_special_tokens: true } }, 'UNSUPPORTED', /split_special_tokens/],
@@ -226,6 +227,11 @@ describe.skipIf(real.length === 0)('gives the ids of Python', () => {
       const tails = Array.from({ length: 100 }, (_, i) => text.slice(i * 37));
       expect(tails.filter((tail) => prefixFor(tail, 8).length < 1024).length).toBeGreaterThan(20);
       for (const tail of tails) expect(short(prefixFor(tail, 8))).toEqual(short(tail));
+      for (const run of ['{"id":12,"name":"ab"},', '0,', 'aZ3bYxW+/', 'a', '天气', '🫠.']) {
+        const whole = `${run.repeat(300_000 / run.length)} after it.`;
+        expect(short(prefixFor(whole, 8))).toEqual(short(whole));
+        expect(prefixFor(whole, 8).length < whole.length / 2).toBe(/\w\W/.test(run));
+      }
       const chinese = '今天天气很好，我们去公园散步吧！'.repeat(1000);
       expect([prefixFor(chinese, 8).length < 200, short(prefixFor(chinese, 8))]).toEqual([true, short(chinese)]);
     },

@@ -13,6 +13,8 @@ import type { Recipe } from './types.ts';
 /** Whether a service answers. While it is `'restarting'`, calls wait. */
 export type ServiceState = 'ready' | 'restarting' | 'failed' | 'closed';
 
+type MakeRecipe<Info> = (current: Recipe<Info>, signal: AbortSignal) => Recipe<Info> | Promise<Recipe<Info>>;
+
 const CALL_KEYS = ['signal', 'priority'];
 const PRIORITIES = ['normal', 'low'] as const;
 const NEVER_MS = 2 ** 30;
@@ -61,6 +63,7 @@ export class Front<Info = unknown> implements MapTarget {
   readonly #resources: Resources<Info>;
   /** Reloads take turns, and closing waits for them. */
   #reloaded: Promise<unknown> = Promise.resolve();
+  readonly #closing = new AbortController();
   #closed: Promise<void> | undefined;
 
   constructor(resources: Resources<Info>) {
@@ -124,12 +127,14 @@ export class Front<Info = unknown> implements MapTarget {
 
   /**
    * Opens another engine, and gives it the calls that come from then on. The old one answers those that it has.
-   * The default recipe is the one in use when this reload's turn comes.
+   * A function is called when this reload's turn comes, with the recipe then in use, and a signal that closing aborts.
    */
-  reload(recipe?: Recipe<Info>): Promise<void> {
+  reload(next: Recipe<Info> | MakeRecipe<Info> = (current) => current): Promise<void> {
+    const { signal } = this.#closing;
     const reloaded = this.#reloaded.then(async () => {
-      if (this.#closed) throw closedError();
-      const opened = await Supervisor.open(recipe ?? this.#current.recipe, this.#resources);
+      signal.throwIfAborted();
+      const recipe = typeof next === 'function' ? await next(this.#current.recipe, signal) : next;
+      const opened = await Supervisor.open(recipe, this.#resources);
       const old = this.#current;
       this.#resources.current = opened;
       await old.close();
@@ -142,6 +147,7 @@ export class Front<Info = unknown> implements MapTarget {
     const resources = this.#resources;
     dropped.unregister(this);
     this.#closed ??= resources.during(this.#reloaded.then(() => resources.close()));
+    this.#closing.abort(closedError());
     for (const interrupt of this.pulling) interrupt(closedError());
     return this.#closed;
   }

@@ -42,7 +42,9 @@ const CLASSIFIERS: Record<Family, [string, Activation, string]> = {
 };
 
 async function findWeights(source: Source, path: string, config: Settings): Promise<Pick<Encoder, 'file' | 'bert'>> {
-  let why = 'The model has no model.safetensors.';
+  if (await source.get(posix.join(path, 'adapter_config.json')))
+    throw unsupported('The model has an adapter_config.json. Merge the adapter into its weights, and save it again.');
+  let why = '';
   try {
     const bert = readBert(config);
     const file = await source.get(posix.join(path, 'model.safetensors'));
@@ -57,8 +59,11 @@ async function findWeights(source: Source, path: string, config: Settings): Prom
     await source.get(`${name}_data`);
     return { file, bert: undefined };
   }
+  const offline = source.isOffline ? ' If it is not all cached, load it once without HF_HUB_OFFLINE.' : '';
   throw unsupported(
-    `${why} It would need its own onnx/model.onnx, and has none. Export one with sentence-transformers.`,
+    why
+      ? `${why} It would need its own onnx/model.onnx, and has none. Export one with sentence-transformers.${offline}`
+      : `The model has no model.safetensors. If it has shards or a pytorch_model.bin, save it again as one such file.${offline}`,
   );
 }
 
@@ -85,6 +90,7 @@ async function readEncoder(source: Source, path: string, config: Settings, own: 
   const [whole, wordsOnly, ...settings] = TOKENIZER_FILES;
   await Promise.all([...settings.map(get), get(whole).then((found) => found ?? get(wordsOnly))]);
   const tokenizer = await Settings.read(source, posix.join(path, 'tokenizer_config.json'));
+  tokenizer.choice('auto_map', undefined);
   const { file, bert } = await findWeights(source, path, config);
   const { model_max_length: stated = tokenizer.values.max_len ?? Infinity } = tokenizer.values;
   const positions = config.number('max_position_embeddings', Infinity) - (bert?.paddingId ?? -1) - 1;
@@ -129,7 +135,7 @@ export async function describeModel(source: Source, use: Use): Promise<Descripti
   if (!config.values.model_type)
     throw new PinringError(
       'MODEL_LOAD_FAILED',
-      `${source.folder} has no config.json with a model_type, so it is not a text model.`,
+      `${source.folder} has no config.json with a model_type. Name a text model, or the folder that has its config.json.`,
     );
 
   let head: Head = { pooling: 'mean', poolsPrompt: true, steps: [] };

@@ -10,9 +10,9 @@ export const unsupported = (message: string): PinringError => new PinringError('
 export async function readJson(source: Source, file: string): Promise<unknown> {
   const path = await source.get(file);
   if (!path) return undefined;
-  const text = new TextDecoder().decode(await readFile(path));
+  const bytes = await readFile(path);
   try {
-    return JSON.parse(text);
+    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   } catch (error) {
     throw new PinringError('MODEL_LOAD_FAILED', `${path} is not JSON in UTF-8: ${messageOf(error)}`);
   }

@@ -29,7 +29,7 @@ export class Safetensors {
     const length = Number(this.#read(0, 8).readBigUInt64LE());
     if (length > MAX_INDEX_BYTES) throw this.#refusal('is not a safetensors file');
     this.#start = 8 + length;
-    for (const [name, entry] of Object.entries<Entry>(JSON.parse(this.#read(8, length).toString()))) {
+    for (const [name, entry] of this.#parse(this.#read(8, length))) {
       // A model that was saved with a task's layers has a prefix, and an old one has TensorFlow's names.
       const bare = name.replace(/^(bert|roberta|distilbert)\./, '');
       this.#entries.set(bare.replace(/\.gamma$/, '.weight').replace(/\.beta$/, '.bias'), entry);
@@ -52,6 +52,14 @@ export class Safetensors {
       shape,
       data: isCopied ? this.#read(offset, length) : { file: basename(this.#path), offset, length },
     };
+  }
+
+  #parse(index: Buffer): [string, Entry][] {
+    try {
+      return Object.entries(JSON.parse(index.toString()));
+    } catch {
+      throw this.#refusal('is damaged. Download it again');
+    }
   }
 
   #refusal(problem: string): PinringError {

@@ -59,24 +59,22 @@ const SPECIAL_TOKENS: Record<Family, Json> = {
   xlmRoberta: ANGLED,
 };
 
-const readText = (path: string) => new TextDecoder().decode(readFileSync(path));
-
-function readJson(folder: string, file: string): Json | undefined {
-  const path = join(folder, file);
+function read<T>(path: string, parse: (text: string) => T): T | undefined {
   try {
-    return existsSync(path) ? JSON.parse(readText(path)) : undefined;
+    return existsSync(path) ? parse(new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(path))) : undefined;
   } catch (cause) {
-    throw new PinringError('MODEL_LOAD_FAILED', `${path} cannot be read as JSON: ${messageOf(cause)}`, { cause });
+    throw new PinringError('MODEL_LOAD_FAILED', `${path} cannot be read: ${messageOf(cause)}`, { cause });
   }
 }
 
+const readJson = (folder: string, file: string) => read<Json>(join(folder, file), JSON.parse);
+
 function readVocabulary(folder: string, family: Family | undefined): Json {
-  const path = join(folder, 'vocab.txt');
-  if (!existsSync(path) || (family !== 'bert' && family !== 'mpnet')) {
+  const lines = read(join(folder, 'vocab.txt'), (text) => text.replace(/\r?\n$/, '').split(/\r\n?|\n/));
+  if (!lines || (family !== 'bert' && family !== 'mpnet')) {
     const remedy = 'In Python, AutoTokenizer.from_pretrained(model).save_pretrained(folder) writes one.';
     throw new PinringError('MODEL_LOAD_FAILED', `${folder} has no tokenizer.json. ${remedy}`);
   }
-  const lines = readText(path).replace(/\n$/, '').split('\n');
   return { model: { vocab: Object.fromEntries(lines.map((line, id) => [line.trimEnd(), id])) } };
 }
 
@@ -109,13 +107,17 @@ function addedTokens(folder: string, file: Json, config: Json, special: AddedTok
 
 function rebuild(family: Family, saved: Description, config: Json, special: Record<string, AddedToken>) {
   const { vocab, merges } = saved.model;
-  const frame = (type: string, cls: AddedToken, sep: AddedToken) => [{ type, cls: [cls.content], sep: [sep.content] }];
+  const token = (role: string): string => {
+    if (!special[role]) throw unsupported(`no ${role}_token`);
+    return special[role].content;
+  };
+  const frame = (type: string, cls = 'cls', sep = 'sep') => [{ type, cls: [token(cls)], sep: [token(sep)] }];
   if (family === 'roberta') {
     return {
       normalizers: [],
       preTokenizers: [{ type: 'ByteLevel', add_prefix_space: config.add_prefix_space ?? false }],
       model: { type: 'BPE', vocab, merges },
-      postProcessors: frame('RobertaProcessing', special.cls, special.sep),
+      postProcessors: frame('RobertaProcessing'),
     };
   }
   if (family === 'xlmRoberta') {
@@ -124,7 +126,7 @@ function rebuild(family: Family, saved: Description, config: Json, special: Reco
       normalizers: saved.normalizers.filter(({ type }) => type === 'Precompiled'),
       preTokenizers: [{ type: 'WhitespaceSplit' }, { type: 'Metaspace', replacement: '▁', prepend_scheme }],
       model: { type: 'Unigram', vocab, unk_id: 3 },
-      postProcessors: frame('RobertaProcessing', special.bos, special.eos),
+      postProcessors: frame('RobertaProcessing', 'bos', 'eos'),
     };
   }
   const { do_lower_case: lowercase = true, tokenize_chinese_chars: handle_chinese_chars = true } = config;
@@ -132,8 +134,8 @@ function rebuild(family: Family, saved: Description, config: Json, special: Reco
   return {
     normalizers: [{ type: 'BertNormalizer', clean_text: true, handle_chinese_chars, strip_accents, lowercase }],
     preTokenizers: [{ type: 'BertPreTokenizer' }],
-    model: { type: 'WordPiece', vocab, unk_token: special.unk.content },
-    postProcessors: frame(family === 'bert' ? 'BertProcessing' : 'RobertaProcessing', special.cls, special.sep),
+    model: { type: 'WordPiece', vocab, unk_token: token('unk') },
+    postProcessors: frame(family === 'bert' ? 'BertProcessing' : 'RobertaProcessing'),
   };
 }
 

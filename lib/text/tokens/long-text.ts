@@ -13,7 +13,7 @@ const SPARE_IDS = 128;
  * read on. Past `MAX_REPEATING` characters such a run is taken to end, so its ids may differ from Python's.
  */
 const VARIED_IDS = 16;
-const MAX_REPEATING = 65_536;
+export const MAX_REPEATING = 65_536;
 /** A run of characters that add no ids has the same effect at this length as at any greater one. */
 const IDLE_RUN = 256;
 
