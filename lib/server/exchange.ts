@@ -5,7 +5,7 @@ export const IDLE_SECONDS = 75;
 
 export interface Exchange {
   readonly method: string;
-  /** Without the query. */
+  /** From `pathOf()`. */
   readonly path: string;
   /** Aborts when the client hangs up. */
   readonly signal: AbortSignal;
@@ -32,6 +32,13 @@ export interface Listener {
   readonly port: number;
   /** Resolves when the replies that were given to it have left. */
   close(): Promise<void>;
+}
+
+/** A URL's path, without the query or a slash at its end. A request's first line may have only that, or the whole URL. */
+export function pathOf(url: string): string {
+  const query = url.indexOf('?');
+  const end = query < 0 ? url.length : query;
+  return url.slice(url[0] === '/' ? 0 : url.indexOf('/', 'https://'.length), url[end - 1] === '/' ? end - 1 : end);
 }
 
 export const JSON_HEADERS = { 'content-type': 'application/json' };

@@ -15,16 +15,20 @@ const HEADERS: Record<number, Record<string, string>> = {
   503: { 'retry-after': '1' },
 };
 
+/** ONNX Runtime quotes the values that a node refuses, such as an index. */
+const withoutValues = (message: string): string =>
+  message.replace(/Status Message:.*/s, (reason) => reason.replace(/\b\d+\b/g, '#'));
+
 function asRefusal(error: unknown): Refusal {
   if (error instanceof Refusal) return error;
   // These are how a service refuses an input.
   if (error instanceof TypeError || error instanceof RangeError) return new Refusal(400, error.message);
   const code = error instanceof PinringError ? error.code : undefined;
   const status = (code && STATUSES[code]) ?? 500;
-  // A message from the model may quote the request, so the log has only the code.
+  // A message from the model may describe the request, so the log has only the code.
   if (status >= 500) console.error(`A request failed with ${code ?? (error as Error | undefined)?.name}.`);
   const message = code === 'QUEUE_FULL' ? 'Too many requests wait for this model. Try again later.' : messageOf(error);
-  return new Refusal(status, message, code?.toLowerCase());
+  return new Refusal(status, withoutValues(message), code?.toLowerCase());
 }
 
 function bodyFor(path: string, { status, message, code }: Refusal): unknown {

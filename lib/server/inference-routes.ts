@@ -3,9 +3,19 @@ import type { Service, TensorInfo } from 'pinring';
 import { isObject } from '../check.ts';
 import { badRequest, type Exchange, JSON_HEADERS, json, type Reply } from './exchange.ts';
 import { parseObject } from './json.ts';
-import type { Share } from './limits.ts';
+import { MAX_JSON_VALUES, MAX_OUTPUT_BYTES, MAX_RUNS, type Share, tooLarge } from './limits.ts';
 import type { Served } from './models.ts';
-import { badInput, bytesOf, datatypeOf, type Elements, fromBytes, fromJson, lengthOf, toJson } from './tensors.ts';
+import {
+  badInput,
+  bytesOf,
+  datatypeOf,
+  type Elements,
+  fromBytes,
+  fromJson,
+  lengthOf,
+  notForJson,
+  toJson,
+} from './tensors.ts';
 
 type Fields = Record<string, unknown>;
 type Tensors = Record<string, { data: Elements; shape: readonly number[] }>;
@@ -14,7 +24,12 @@ type Wanted = { port: TensorInfo; isBinary: boolean };
 const JSON_LENGTH = 'inference-header-content-length';
 const PLATFORM = 'onnxruntime_onnx';
 const JSON_NUMBER_BYTES = 22;
+const MAX_RANK = 32;
+/** A service splits a request into runs at once, by default of this many rows, and each holds memory while it waits. */
+const [RUN_ROWS, RUN_BYTES] = [32, 2048];
 
+const isSize = (size: number): boolean => Number.isInteger(size) && size >= 0 && size < 2 ** 31;
+const sumOf = <T>(list: readonly T[], value: (it: T) => number): number => list.reduce((sum, it) => sum + value(it), 0);
 const sizesOf = ({ shape }: TensorInfo): number[] => shape.map((size) => (typeof size === 'number' ? size : -1));
 
 export function metadata({ name, service }: Served<'onnx'>): Reply {
@@ -54,8 +69,8 @@ function readInputs(service: Service, list: unknown, binary: Buffer): Tensors {
   const entries = match('inputs', list, [...service.inputs, ...service.optionalInputs]).map(
     ([port, { datatype, shape, data }, parameters]) => {
       if (datatype !== datatypeOf(port)) throw badInput(port, `must have the datatype ${datatypeOf(port)}`);
-      if (!Array.isArray(shape) || !shape.every((size) => Number.isInteger(size) && size >= 0 && size < 2 ** 31)) {
-        throw badInput(port, 'needs a shape that is a list of sizes');
+      if (!Array.isArray(shape) || shape.length > MAX_RANK || !shape.every(isSize)) {
+        throw badInput(port, `needs a shape that is a list of at most ${MAX_RANK} sizes`);
       }
       const size = parameters.binary_data_size as number | undefined;
       if (size === undefined) return [port.name, { shape, data: fromJson(port, shape, data) }];
@@ -77,19 +92,27 @@ function readWanted(service: Service, { outputs, parameters }: Fields): Wanted[]
   return named.map(([port, , { binary_data = areBinary }]) => ({ port, isBinary: binary_data === true }));
 }
 
-/** How much memory the outputs will take, as far as the model declares their shapes. */
-function outputBytes(service: Service, inputs: Tensors, wanted: Wanted[]): number {
-  const sizes = new Map(
-    service.inputs.flatMap(({ name, shape }) => shape.map((size, at) => [size, inputs[name]?.shape[at]])),
-  );
-  return service.outputs.reduce((sum, port) => {
-    const length = lengthOf(port.shape.map((size) => (typeof size === 'number' ? size : (sizes.get(size) ?? 1))));
-    const isJson = wanted.some((it) => it.port.name === port.name && !it.isBinary);
-    return sum + length * (2 * port.type.BYTES_PER_ELEMENT + (isJson ? JSON_NUMBER_BYTES : 0));
-  }, 0);
+/** How much memory a request will take, as far as the model declares its outputs' shapes. Its body may be far smaller. */
+function bytesNeeded({ service, maxRows = RUN_ROWS }: Served<'onnx'>, inputs: Tensors, wanted: Wanted[]): number {
+  const axes = service.inputs.flatMap(({ name, shape }) => shape.map((size, at) => [size, inputs[name]?.shape[at]]));
+  const sizeOf = (name: string | null) => axes.find(([it]) => it === name)?.[1] as number | undefined;
+  const { dimension } = service.batching;
+  // The model may give its batch dimension no name.
+  const rows = dimension === null ? 1 : (sizeOf(dimension) ?? sizeOf(null) ?? 1);
+  const runs = Math.ceil(rows / maxRows);
+  if (runs > MAX_RUNS) throw tooLarge('rows', MAX_RUNS * maxRows);
+  const lengthIn = ({ shape }: TensorInfo): number =>
+    lengthOf(shape.map((size, at) => (typeof size === 'string' ? sizeOf(size) : size) ?? (at === 0 ? rows : 1)));
+  const outputBytes = sumOf(service.outputs, (port) => lengthIn(port) * port.type.BYTES_PER_ELEMENT);
+  if (outputBytes > MAX_OUTPUT_BYTES) throw tooLarge('bytes of outputs', MAX_OUTPUT_BYTES);
+  const inputBytes = sumOf(Object.values(inputs), ({ data }) => data.byteLength);
+  const jsonValues = sumOf(wanted, ({ port, isBinary }) => (isBinary ? 0 : lengthIn(port)));
+  return runs * RUN_BYTES + inputBytes + 2 * outputBytes + Math.min(jsonValues, MAX_JSON_VALUES) * JSON_NUMBER_BYTES;
 }
 
 function writeReply(head: Fields, wanted: Wanted[], outputs: Tensors): Reply {
+  if (sumOf(wanted, ({ port, isBinary }) => (isBinary ? 0 : outputs[port.name].data.length)) > MAX_JSON_VALUES)
+    throw notForJson(`The outputs have more than ${MAX_JSON_VALUES} values, too many for JSON`);
   const withField = (fields: Fields, key: string, text: string): string =>
     `${JSON.stringify(fields).slice(0, -1)},"${key}":${text}}`;
   const binary: Uint8Array[] = [];
@@ -108,12 +131,8 @@ function writeReply(head: Fields, wanted: Wanted[], outputs: Tensors): Reply {
 }
 
 // This is not async, so that nothing refers to the body while its tensors wait.
-export function infer(
-  { name, service }: Served<'onnx'>,
-  body: Buffer,
-  share: Share,
-  exchange: Exchange,
-): Promise<Reply> {
+export function infer(model: Served<'onnx'>, body: Buffer, share: Share, exchange: Exchange): Promise<Reply> {
+  const { name, service } = model;
   const jsonBytes = Number(exchange.header(JSON_LENGTH) ?? body.length);
   if (!Number.isInteger(jsonBytes) || jsonBytes < 0 || jsonBytes > body.length) {
     throw badRequest('Inference-Header-Content-Length must be the length of the JSON that begins the body.');
@@ -123,7 +142,6 @@ export function infer(
   const head = { model_name: name, model_version: '1', id: request.id ?? undefined };
   const inputs = readInputs(service, request.inputs, body.subarray(jsonBytes));
   const wanted = readWanted(service, request);
-  const inputBytes = Object.values(inputs).reduce((sum, { data }) => sum + data.byteLength, 0);
-  share.reserve(inputBytes + outputBytes(service, inputs, wanted));
+  share.reserve(bytesNeeded(model, inputs, wanted));
   return service.run(inputs, { signal: exchange.signal }).then((made) => writeReply(head, wanted, made as Tensors));
 }

@@ -1,5 +1,13 @@
 // Bun's own HTTP server, which takes a third of the time of its node:http.
-import { type Exchange, type Handler, IDLE_SECONDS, type Listener, type Meter, type Reply } from './exchange.ts';
+import {
+  type Exchange,
+  type Handler,
+  IDLE_SECONDS,
+  type Listener,
+  type Meter,
+  pathOf,
+  type Reply,
+} from './exchange.ts';
 
 interface BunServer {
   readonly port: number;
@@ -11,7 +19,9 @@ declare const Bun: {
   serve(options: { fetch(request: Request, server: BunServer): Promise<Response>; [key: string]: unknown }): BunServer;
 };
 
-/** A body of up to this size is read or written in one piece, which is quicker than a stream. */
+/** A body of up to this size is read in one piece. That is quicker than a stream, but is counted only once it is whole. */
+const SHORT_BODY_BYTES = 32 << 10;
+/** A longer reply is written in pieces of this size. */
 const PIECE_BYTES = 256 << 10;
 
 class BunExchange implements Exchange {
@@ -21,10 +31,8 @@ class BunExchange implements Exchange {
   readonly #server: BunServer;
 
   constructor(request: Request, server: BunServer) {
-    const { url } = request;
-    const query = url.indexOf('?');
     this.method = request.method;
-    this.path = url.slice(url.startsWith('/') ? 0 : url.indexOf('/', 'http://'.length), query < 0 ? undefined : query);
+    this.path = pathOf(request.url);
     this.#request = request;
     this.#server = server;
   }
@@ -39,7 +47,7 @@ class BunExchange implements Exchange {
 
   async read(meter: Meter): Promise<Buffer> {
     let body: Buffer;
-    if (Number(this.header('content-length')) <= PIECE_BYTES) {
+    if (Number(this.header('content-length')) <= SHORT_BODY_BYTES) {
       body = Buffer.from(await this.#request.arrayBuffer());
       meter.received(body.length);
     } else {

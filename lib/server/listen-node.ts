@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
 import { onAbort } from '../abort.ts';
-import { type Exchange, type Handler, IDLE_SECONDS, type Listener, type Meter } from './exchange.ts';
+import { type Exchange, type Handler, IDLE_SECONDS, type Listener, type Meter, pathOf } from './exchange.ts';
 
 /** Making a signal takes longer than a short request does, so a connection's requests share one. */
 class Connection {
@@ -31,10 +31,8 @@ class NodeExchange implements Exchange {
   readonly #request: IncomingMessage;
 
   constructor(request: IncomingMessage, signal: AbortSignal) {
-    const url = request.url as string;
-    const query = url.indexOf('?');
     this.method = request.method as string;
-    this.path = query < 0 ? url : url.slice(0, query);
+    this.path = pathOf(request.url as string);
     this.signal = signal;
     this.#request = request;
   }

@@ -4,13 +4,13 @@ import type { Embedder, Reranker } from 'pinring/text';
 import { badRequest, Refusal } from './exchange.ts';
 
 interface Kinds {
-  embedder: Embedder;
-  reranker: Reranker;
-  onnx: Service;
+  embedder: { service: Embedder };
+  reranker: { service: Reranker };
+  onnx: { service: Service; maxRows: number | undefined };
 }
 
 export type Kind = keyof Kinds;
-export type Served<K extends Kind = Kind> = { [Each in K]: { name: string; kind: Each; service: Kinds[Each] } }[K];
+export type Served<K extends Kind = Kind> = { [Each in K]: { name: string; kind: Each } & Kinds[Each] }[K];
 
 const ROUTES: Record<Kind, string> = { embedder: '/v1/embeddings', reranker: '/v1/rerank', onnx: '/v2/models' };
 

@@ -1,7 +1,6 @@
 // Tensors as the Open Inference Protocol writes them: as JSON, or as Triton's raw bytes.
 import { bfloat16, float16, type TensorInfo } from 'pinring';
 import { badRequest, Refusal } from './exchange.ts';
-import { MAX_JSON_VALUES } from './limits.ts';
 
 const TYPES = {
   bool: ['BOOL', Uint8Array],
@@ -80,15 +79,16 @@ export function fromJson(port: TensorInfo, shape: number[], data: unknown): Elem
 export const bytesOf = (data: ArrayBufferView): Uint8Array =>
   new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
 
+export const notForJson = (problem: string): Refusal =>
+  new Refusal(422, `${problem}. Ask for binary data, with the parameter binary_data.`);
+
 /** The text of a JSON list. It is not made by JSON.stringify, which has no 64-bit integers and writes Infinity as null. */
 export function toJson({ name, onnxType }: TensorInfo, elements: Elements): string {
-  const refuse = (problem: string): Refusal =>
-    new Refusal(422, `The output '${name}' has ${problem}. Ask for it with the parameter binary_data.`);
-  if (elements.length > MAX_JSON_VALUES) throw refuse(`more than ${MAX_JSON_VALUES} values, too many for JSON`);
   if (onnxType === 'bool') return JSON.stringify(Array.from(elements as Uint8Array, Boolean));
   if (!onnxType.includes('float')) return `[${elements.join(',')}]`;
   const half = TYPES[onnxType][2];
   const floats = half ? Float32Array.from(elements as Uint16Array, (it) => half.fromBits(it)) : elements;
-  if (!floats.every(Number.isFinite)) throw refuse('an infinity or a NaN, which JSON cannot hold');
+  if (!floats.every(Number.isFinite))
+    throw notForJson(`The output '${name}' has an infinity or a NaN, which JSON cannot hold`);
   return `[${floats.join(',')}]`;
 }

@@ -1,4 +1,5 @@
 import { execFile, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -166,8 +167,17 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
   test('fails only the request that the model refuses', async () => {
     const lookUp = (id) =>
       server.ask('/v2/models/lookup/infer', { inputs: [{ name: 'ids', datatype: 'INT32', shape: [1], data: [id] }] });
-    const replies = await Promise.all([1, 25, 3].map(lookUp));
+    const replies = await Promise.all([1, 424_242, 3].map(lookUp));
     expect(replies.map(({ status, json }) => json.outputs?.[0].data[0] ?? status)).toEqual([101, 400, 103]);
+    expect(replies[1].text).toContain('out of data bounds');
+    expect(replies[1].text + server.stderr()).not.toContain('424242');
+  });
+
+  test('takes a path that ends in a slash, or is a whole URL', async () => {
+    expect((await server.ask('/v2/models/double/?a=/')).json.name).toBe('double');
+    const socket = server.begin(`${server.url}/v1/embeddings/`, '{"input":"a cat"}');
+    expect(String(await once(socket, 'data'))).toMatch(/^HTTP\/1.1 200/);
+    socket.destroy();
   });
 
   const x = (more) => ({ inputs: [{ ...rowsOf([1, 2]).inputs[0], ...more }] });
@@ -189,6 +199,7 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
     ['an unknown input', DOUBLE, x({ name: 'secret' }), 400],
     ['too few values', DOUBLE, x({ shape: [2 ** 30, 2] }), 400],
     ['another shape', DOUBLE, x({ shape: [2, 1] }), 400],
+    ['a shape without end', DOUBLE, x({ shape: [2, ...Array(1e5).fill(1)] }), 400],
     ['ragged rows', DOUBLE, x({ shape: [2, 2], data: [[1], [2, 3, 4]] }), 400],
     ['missing bytes', DOUBLE, x({ parameters: { binary_data_size: 8 } }), 400],
     ['a value past float32', DOUBLE, rowsOf([1e39, 0]), 400],
@@ -201,6 +212,7 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
     expect(status).toBe(wanted);
     expect(path.startsWith('/v2') ? json.error : (json.message ?? json.error.message)).toBeTypeOf('string');
     expect(text + server.stderr()).not.toContain('secret');
+    expect(text.length).toBeLessThan(1000);
   });
 
   test('takes brackets in a text for text, and as many texts as the limit says', async () => {

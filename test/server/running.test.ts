@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { afterAll, afterEach, describe, expect, test } from 'vitest';
 import { canRunModels, linear } from '../models/support.ts';
 import { scratchFolder, until } from '../support/index.ts';
-import { launch, rowsOf, start, writeModels } from './support.ts';
+import { launch, openModel, parentOf, rowsOf, start, writeModels } from './support.ts';
 
 const DOUBLE = '/v2/models/double/infer';
 const HELD = 'pinring_request_memory_bytes';
@@ -92,19 +92,28 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
   });
 
   test('keeps within a capped heap, whatever the bodies and however slow the clients', async () => {
-    server = await start([paths.embed], { env: { NODE_OPTIONS: '--max-old-space-size=128' } });
+    server = await start([paths.embed, paths.rank], { env: { NODE_OPTIONS: '--max-old-space-size=128' } });
     const statusOf = async (body) => (await server.ask('/v1/embeddings', body)).status;
-    const filled = (unit) => `{"input":[${unit.repeat((30 * MIB) / unit.length)}0]}`;
+    const filled = (unit) => `{"input":[${unit.repeat((6 * MIB) / unit.length)}0]}`;
     expect(await statusOf(filled('0,'))).toBe(413);
     expect(await statusOf(filled('[],'))).toBe(413);
     expect(await statusOf(filled('['))).toBe(400);
     expect(await statusOf(Buffer.alloc(33 * MIB, ' '))).toBe(413);
-    expect(await statusOf({ input: `€${'a '.repeat(15 * MIB)}` })).toBe(200);
+    // One such character doubles a text's size, and these documents are copied both to the model and into the reply.
+    const rerank = async (bytes) => {
+      const documents = [`€${'a '.repeat(bytes / 2 - 1000)}`];
+      return await server.ask('/v1/rerank', { query: 'cat '.repeat(100), documents, return_documents: true });
+    };
+    const { status, json } = await rerank(32 * MIB);
+    expect(status).toBe(process.versions.bun ? 200 : 413);
+    if (status === 413) expect((await rerank(Number(/\d+/.exec(json.message)))).status).toBe(200);
     const huge = server.begin('/v1/embeddings', '', 2 ** 32);
     expect(String(await once(huge, 'data'))).toMatch(/^HTTP\/1.1 413/);
     huge.destroy();
 
     const slow = Array.from({ length: 50 }, () => server.begin('/v1/embeddings', '{"input":"', 60 * MIB));
+    slow.push(server.begin('/v1/embeddings', ' '.repeat(30 * MIB), 31 * MIB));
+    await until(async () => (await server.metric(HELD)) > 60 * MIB);
     expect(await statusOf({ input: 'a cat' })).toBe(200);
     for (const socket of slow) socket.destroy();
 
@@ -121,6 +130,44 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
     await Promise.all(flood);
     await until(async () => (await server.metric(HELD)) === 0);
   }, 120_000);
+
+  test('counts the bodies that are still arriving', async () => {
+    server = await start([paths.double]);
+    const socket = server.begin(DOUBLE, ' '.repeat(100_000), 100_001);
+    await until(async () => (await server.metric(HELD)) > 100_000);
+    socket.destroy();
+  });
+
+  test.each(['batch', null])(
+    'refuses a small request for very many runs or outputs, with a batch named %s',
+    async (batch) => {
+      writeFileSync(join(folder.path, 'open.onnx'), openModel(batch));
+      server = await start([join(folder.path, 'open.onnx')]);
+      const ask = async (shape, data = []) => {
+        const inputs = [{ name: 'x', datatype: 'FP32', shape, data }];
+        const { status, json } = await server.ask('/v2/models/open/infer', { inputs });
+        return `${status} ${json.error}`;
+      };
+      expect(await ask([2 ** 31 - 1, 0, 0])).toMatch(/^413 .* 524288 rows/);
+      expect(await ask([1, 2 ** 15, 0])).toMatch(/^413 .* bytes of outputs/);
+      expect(await ask([1, 1, 2 ** 20 + 1], Array(2 ** 20 + 1).fill(0))).toMatch(/^422 .* too many for JSON/);
+      expect(await ask([100, 1, 1], Array(100).fill(1))).toMatch(/^200/);
+    },
+  );
+
+  test('ends on SIGTERM without waiting for a reload', async () => {
+    server = await start([paths.double]);
+    const [old] = server.children();
+    signalChildren('SIGSTOP');
+    const socket = server.begin(DOUBLE, JSON.stringify(rowsOf([1, 2])));
+    await until(async () => (await calls()) === 1);
+    socket.destroy();
+    // The reload lasts until the old process has ended its run.
+    server.child.kill('SIGHUP');
+    await until(() => server.children().length === 2);
+    expect((await server.stop()).status).toBe(0);
+    await until(() => !parentOf(old));
+  });
 
   test('counts a reply until the client has taken it, or has gone', async () => {
     server = await start([paths.double, '--max-rows', 65_536]);

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { LOOKUP, linear } from '../models/models.ts';
+import { LOOKUP, linear, onnx } from '../models/models.ts';
 import { runScript } from '../support/index.ts';
 import { writeTinyModel } from '../text/support.ts';
 
@@ -16,6 +16,23 @@ export function writeModels(folder) {
   writeFileSync(lookup, LOOKUP);
   return { embed, rank, double, lookup };
 }
+
+/** Its outputs are -x, |x|, and x times its own transpose. */
+export const openModel = (batch) =>
+  onnx({
+    inputs: { x: ['float', [batch, 'm', 'n']] },
+    outputs: {
+      negative: ['float', [batch, 'm', 'n']],
+      size: ['float', [batch, 'm', 'n']],
+      square: ['float', [batch, 'm', 'm']],
+    },
+    nodes: [
+      ['Neg', ['x'], ['negative']],
+      ['Abs', ['x'], ['size']],
+      ['Transpose', ['x'], ['turned'], { perm: [0, 2, 1] }],
+      ['MatMul', ['x', 'turned'], ['square']],
+    ],
+  });
 
 export const rowsOf = (...rows) => ({
   inputs: [{ name: 'x', datatype: 'FP32', shape: [rows.length, 2], data: rows.flat() }],
@@ -66,7 +83,7 @@ export async function start(args, options) {
   };
 }
 
-function parentOf(pid) {
+export function parentOf(pid) {
   try {
     const [state, parent] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ');
     return state === 'Z' ? undefined : Number(parent);

@@ -62,14 +62,16 @@ const giveUp = (what: string) => (error: unknown) => {
   return process.exit(1);
 };
 
-let stop = async (): Promise<void> => {};
+let server: Server | undefined;
 let isStopping = false;
 for (const signal of ['SIGTERM', 'SIGINT']) {
-  process.on(signal, () => {
+  process.on(signal, async () => {
     // npx passes on the Ctrl-C that the terminal has already sent, so a second signal cannot mean "at once".
     if (isStopping) return;
     isStopping = true;
-    stop().then(() => process.exit(0), giveUp('It did not stop cleanly'));
+    await server?.drain();
+    // The models' processes end with this one. Closing them would wait for a reload, or a run that nobody wants.
+    process.exit(0);
   });
 }
 // The server goes on when the terminal or the pipe that it writes to has closed.
@@ -92,10 +94,6 @@ process.on('SIGHUP', async () => {
 });
 
 const models = await loading;
-const server = await listening;
+server = await listening;
 server.serve(models);
-stop = async () => {
-  await server.drain();
-  await Promise.all(models.map(({ service }) => service.close()));
-};
 console.log(`http://${isIPv6(host) ? `[${host}]` : host}:${server.port}`);

@@ -39,7 +39,7 @@ export async function load(
   { name, location, isOnnx }: Source,
   { maxRows, ...shared }: ServiceOptions,
 ): Promise<Served> {
-  if (isOnnx) return { name, kind: 'onnx', service: await service(location, { ...shared, maxRows }) };
+  if (isOnnx) return { name, kind: 'onnx', maxRows, service: await service(location, { ...shared, maxRows }) };
   const options = { ...shared, onProgress };
   if (await isCrossEncoder(location)) return { name, kind: 'reranker', service: await reranker(location, options) };
   return { name, kind: 'embedder', service: await embedder(location, options) };
