@@ -24,6 +24,7 @@ type Wanted = { port: TensorInfo; isBinary: boolean };
 const JSON_LENGTH = 'inference-header-content-length';
 const PLATFORM = 'onnxruntime_onnx';
 const JSON_NUMBER_BYTES = 22;
+const COMMA = Buffer.from(',');
 const MAX_RANK = 32;
 /** A service splits a request into runs at once, by default of this many rows, and each holds memory while it waits. */
 const [RUN_ROWS, RUN_BYTES] = [32, 2048];
@@ -113,21 +114,24 @@ function bytesNeeded({ service, maxRows = RUN_ROWS }: Served<'onnx'>, inputs: Te
 function writeReply(head: Fields, wanted: Wanted[], outputs: Tensors): Reply {
   if (sumOf(wanted, ({ port, isBinary }) => (isBinary ? 0 : outputs[port.name].data.length)) > MAX_JSON_VALUES)
     throw notForJson(`The outputs have more than ${MAX_JSON_VALUES} values, too many for JSON`);
-  const withField = (fields: Fields, key: string, text: string): string =>
-    `${JSON.stringify(fields).slice(0, -1)},"${key}":${text}}`;
+  const withList = (fields: Fields, key: string, list: Buffer[]): Buffer[] => [
+    Buffer.from(`${JSON.stringify(fields).slice(0, -1)},"${key}":[`),
+    ...list,
+    Buffer.from(']}'),
+  ];
   const binary: Uint8Array[] = [];
   const entries = wanted.map(({ port, isBinary }) => {
     const { data, shape } = outputs[port.name];
     const fields = { name: port.name, datatype: datatypeOf(port), shape };
-    if (!isBinary) return withField(fields, 'data', toJson(port, data));
+    if (!isBinary) return withList(fields, 'data', toJson(port, data));
     binary.push(bytesOf(data));
-    return JSON.stringify({ ...fields, parameters: { binary_data_size: data.byteLength } });
+    return [Buffer.from(JSON.stringify({ ...fields, parameters: { binary_data_size: data.byteLength } }))];
   });
-  const text = withField(head, 'outputs', `[${entries.join(',')}]`);
-  if (binary.length === 0) return { status: 200, headers: JSON_HEADERS, body: text };
-  const first = Buffer.from(text);
-  const headers = { 'content-type': 'application/octet-stream', [JSON_LENGTH]: String(first.length) };
-  return { status: 200, headers, body: Buffer.concat([first, ...binary]) };
+  const text = withList(head, 'outputs', entries.flatMap((entry) => [COMMA, ...entry]).slice(1));
+  const body = Buffer.concat([...text, ...binary]);
+  if (binary.length === 0) return { status: 200, headers: JSON_HEADERS, body };
+  const jsonBytes = String(sumOf(text, ({ length }) => length));
+  return { status: 200, headers: { 'content-type': 'application/octet-stream', [JSON_LENGTH]: jsonBytes }, body };
 }
 
 // This is not async, so that nothing refers to the body while its tensors wait.

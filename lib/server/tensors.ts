@@ -82,13 +82,20 @@ export const bytesOf = (data: ArrayBufferView): Uint8Array =>
 export const notForJson = (problem: string): Refusal =>
   new Refusal(422, `${problem}. Ask for binary data, with the parameter binary_data.`);
 
-/** The text of a JSON list. It is not made by JSON.stringify, which has no 64-bit integers and writes Infinity as null. */
-export function toJson({ name, onnxType }: TensorInfo, elements: Elements): string {
-  if (onnxType === 'bool') return JSON.stringify(Array.from(elements as Uint8Array, Boolean));
-  if (!onnxType.includes('float')) return `[${elements.join(',')}]`;
+/** JSON.stringify has no 64-bit integers, and writes Infinity as null. */
+function joined({ name, onnxType }: TensorInfo, elements: Elements): string {
+  if (onnxType === 'bool') return Array.from(elements as Uint8Array, Boolean).join();
+  if (!onnxType.includes('float')) return elements.join();
   const half = TYPES[onnxType][2];
   const floats = half ? Float32Array.from(elements as Uint16Array, (it) => half.fromBits(it)) : elements;
-  if (!floats.every(Number.isFinite))
-    throw notForJson(`The output '${name}' has an infinity or a NaN, which JSON cannot hold`);
-  return `[${floats.join(',')}]`;
+  if (floats.every(Number.isFinite)) return floats.join();
+  throw notForJson(`The output '${name}' has an infinity or a NaN, which JSON cannot hold`);
+}
+
+/** What goes between a JSON list's brackets. It is made in pieces, since the whole text may not fit in a capped heap. */
+export function toJson(port: TensorInfo, elements: Elements): Buffer[] {
+  const PIECE = 2 ** 16;
+  return Array.from({ length: Math.ceil(elements.length / PIECE) }, (_, at) =>
+    Buffer.from(`${at ? ',' : ''}${joined(port, elements.subarray(at * PIECE, (at + 1) * PIECE))}`, 'latin1'),
+  );
 }

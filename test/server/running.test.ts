@@ -155,6 +155,16 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
     },
   );
 
+  test('writes a reply that is larger than a capped heap could hold as text', async () => {
+    writeFileSync(join(folder.path, 'open.onnx'), openModel('batch'));
+    server = await start([join(folder.path, 'open.onnx')], { env: { NODE_OPTIONS: '--max-old-space-size=48' } });
+    const data = Array.from({ length: 1440 }, (_, at) => Math.fround(1 / (at + 3)));
+    const inputs = [{ name: 'x', datatype: 'FP32', shape: [1, data.length, 1], data }];
+    const { outputs } = (await server.ask('/v2/models/open/infer', { inputs })).json;
+    expect(outputs.map((it) => it.data.length)).toEqual([1440, 1440, 1440 ** 2]);
+    expect(outputs[2].data.at(-1) * 1442 ** 2).toBeCloseTo(1, 2);
+  });
+
   test('ends on SIGTERM without waiting for a reload', async () => {
     server = await start([paths.double]);
     const [old] = server.children();
