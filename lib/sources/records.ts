@@ -1,7 +1,7 @@
 // Cuts a file or a stream into chunks at the ends of records. Any thread.
 import { checkInteger, checkOptions, show } from '../check.ts';
 import { type ByteSource, Bytes, checkView } from './bytes.ts';
-import { RecordEnds, recordEndsInFile, type Syntax } from './record-ends.ts';
+import { FIELD_START, RecordEnds, recordEndsInFile, type Syntax } from './record-ends.ts';
 
 /** What one read put in the array. Unless a record had to be split, `begin` is 0 and `end` is `length`. */
 export interface Records {
@@ -31,22 +31,33 @@ export interface RecordOptions {
   delimiter?: number;
   /** The byte or ASCII character that quotes a field, as `'"'` does in CSV. No record ends inside quotes. Default: none. */
   quote?: number | string;
+  /** The ASCII characters after which a quote opens a field. Default: `,`, `;`, `|`, tab and the other control characters. */
+  separators?: string;
 }
 
 /** What a pipe holds. A shorter read has emptied it, and the next may take long. */
 const PIPE_BYTES = 64 << 10;
 const PROBE_BYTES = 4096;
+const SEPARATORS = `,;|${String.fromCharCode(...Array(32).keys())}`;
 
 function checkSyntax(options: RecordOptions | undefined): Syntax {
-  const { delimiter = 10, quote: given } = checkOptions('recordReader()', options, ['delimiter', 'quote']);
+  const {
+    delimiter = 10,
+    quote: given,
+    separators: between = SEPARATORS,
+  } = checkOptions('recordReader()', options, ['delimiter', 'quote', 'separators']);
   checkInteger('delimiter', delimiter, 0, 255);
-  if (given === undefined) return { delimiter, quote: undefined };
+  if (typeof between !== 'string' || Buffer.byteLength(between) !== between.length)
+    throw new TypeError(`separators must be a string of ASCII characters, such as ',', not ${show(between)}.`);
+  const separators = new Uint8Array(256);
+  for (const byte of [delimiter, ...Buffer.from(between)]) separators[byte] = 1;
+  if (given === undefined) return { delimiter, quote: undefined, separators };
   if (typeof given !== 'number' && !(typeof given === 'string' && Buffer.byteLength(given) === 1)) {
     throw new TypeError(`quote must be a byte or one ASCII character, such as '"', not ${show(given)}.`);
   }
   const quote = typeof given === 'string' ? given.charCodeAt(0) : checkInteger('quote', given, 0, 255);
   if (quote === delimiter) throw new RangeError(`quote and delimiter must differ, but both are ${quote}.`);
-  return { delimiter, quote };
+  return { delimiter, quote, separators };
 }
 
 // In UTF-16 a line's end is two bytes, and either byte also occurs in other characters.
@@ -136,7 +147,7 @@ export function recordReader(source: ByteSource, chunkBytes: number, options?: R
       if (chunk * step >= size) return null;
       if (chunk === 0) refuseUtf16(view.subarray(0, length), syntax);
       if (!from.splits && !to.splits) return { offset: from.at, length, begin: 0, end: length };
-      const ends = from.splits ? endsFrom(from.at) : new RecordEnds(syntax);
+      const ends = from.splits || from.at === 0 ? endsFrom(from.at) : new RecordEnds(syntax, FIELD_START);
       const { first, last } = ends.scan(view.subarray(0, length));
       return describe(from.at, length, first, last, from.splits, to.at === size);
     },

@@ -149,7 +149,7 @@ describe('frameReader', () => {
 describe('recordReader', () => {
   const lines = (whole) => whole.match(/[^\n]*\n|[^\n]+/g) ?? [];
   // As CSV parsers do it: a quote counts only at the start of a field.
-  const rows = (whole) => whole.match(/(?:(?<=^|[,\n]|^\xef\xbb\xbf)(?:"[^"]*")+|[^\n])+\n?|\n/g) ?? [];
+  const rows = (whole) => whole.match(/(?:(?<=^|[,;\t\n]|^\xef\xbb\xbf)(?:"[^"]*")+|[^\n])+\n?|\n/g) ?? [];
 
   async function expectRecords(text, chunkBytes, longestWhole, next, split = lines) {
     const into = shared(chunkBytes);
@@ -206,9 +206,11 @@ describe('recordReader', () => {
     const inside = fc.string({ unit: fc.constantFrom('a', '7', ',', '\n', '\r\n', '""', ' ', '\xe9'), maxLength: 8 });
     const field = fc.oneof(
       inside.map((text) => `"${text}"`),
-      fc.constantFrom('', 'b', '5" disk', 'a "b" c'),
+      fc.constantFrom('', 'b', '5" disk', 'a "b" c', '\xc2\xbd" bolt', '5 " nail', '(1/2)""', 'a\xd0\xbf"', '"a"b"c'),
     );
-    const row = fc.array(field, { maxLength: 3 }).map((fields) => fields.join(','));
+    const row = fc
+      .tuple(fc.array(field, { maxLength: 3 }), fc.constantFrom(',', ';', '\t'))
+      .map(([fields, between]) => fields.join(between));
     const csv = fc
       .tuple(
         fc.constantFrom('', '\xef\xbb\xbf'),
@@ -219,6 +221,15 @@ describe('recordReader', () => {
     await fc.assert(
       fc.asyncProperty(csv, fc.integer({ min: 1, max: 150 }), fc.integer({ min: 1, max: 40 }), expectRows),
     );
+  });
+
+  test.each([
+    [' ', 'a "b\nc"\n'],
+    [',', 'a;"b\n'],
+  ])('with separators %j, a quote opens a field only after those', async (separators, row) => {
+    const reader = recordReader(fileOf(row.repeat(3)), 2 * row.length - 1, { quote: '"', separators });
+    expect((await reader.read(shared(99))).length).toBe(row.length);
+    expect((await reader.read(shared(99))).end).toBe(row.length);
   });
 
   test('with quote, looks far back for the start of a field', async () => {
@@ -261,6 +272,7 @@ describe('recordReader', () => {
     expect(() => recordReader(fileOf(''), 8, { delimiter: '\n' })).toThrow(/delimiter must be a number/);
     expect(() => recordReader(fileOf(''), 8, { separator: 0 })).toThrow(/no option 'separator'/);
     expect(() => recordReader(fileOf(''), 8, { quote: '“' })).toThrow(/one ASCII character/);
+    expect(() => recordReader(fileOf(''), 8, { separators: '§' })).toThrow(/ASCII characters/);
     expect(() => recordReader(fileOf(''), 8, { quote: 10 })).toThrow(/must differ/);
     expect(() => recordReader(fileOf('a'), 8).readAt(0, shared(7))).toThrow(/cannot hold a chunk/);
     expect(() => recordReader(piecesOf([], 1), 8).readAt(0, shared(8))).toThrow(/needs a regular file/);
