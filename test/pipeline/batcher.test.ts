@@ -1,5 +1,6 @@
 import { getEventListeners } from 'node:events';
-import { expect, test } from 'vitest';
+import { ragged } from 'pinring';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { failureOf } from '../support/index.ts';
 import { jobNamed, latch, opener, upTo } from './support.ts';
 
@@ -28,6 +29,91 @@ test('each caller gets its own copy of its own part', async () => {
   const { meanBatch, chunks } = pipe.stats();
   expect(meanBatch).toBe(1000 / chunks);
   expect(meanBatch).toBeGreaterThan(4);
+});
+
+test.each([
+  ['a typed array', () => new Float64Array(40), (item, n) => item.fill(n)],
+  ['a Buffer', () => Buffer.alloc(3), (item, n) => item.fill(n)],
+  ['a large array', () => new Int32Array(600), (item, n) => item.fill(n)],
+  [
+    'plain data',
+    () => ({ list: [0], inner: [{ bytes: Buffer.alloc(1) }] }),
+    (item, n) => item.inner[0].bytes.fill(n) && item.list.fill(n),
+  ],
+  ['a Map', () => ({ map: new Map() }), (item, n) => item.map.set('n', n)],
+])('the caller may refill %s, also if its batch is mixed or tried again', async (_, make, refill) => {
+  const seen = [];
+  const job = {
+    layout: { input: { x: [Uint8Array, 1] } },
+    async producer(slots) {
+      for await (const slot of slots) {
+        if (slot.task.includes('bad')) slot.fail('bad');
+        else slot.publish({}, seen.push(...slot.task));
+      }
+    },
+    async consumer(chunks) {
+      for await (const _ of chunks);
+    },
+  };
+  const call = (await open({ slots: 1 }, job)).batcher({ maxItems: 16 });
+  const [item, expected, calls] = [make(), [], []];
+  for (const n of upTo(120)) {
+    if (n === 110)
+      calls.push(
+        call('bad').catch(() => {}),
+        call(Uint16Array.of(7)),
+      );
+    expected.push(make());
+    refill(expected[n], n);
+    refill(item, n);
+    calls.push(call(item));
+  }
+  await Promise.all(calls);
+  expect(seen).toHaveLength(121);
+  expect(seen).toEqual(expect.arrayContaining([...expected, Uint16Array.of(7)]));
+});
+
+describe.each(['flat', 'ragged'])('an output that is not trimmed, with a %s input of 8 rows', (kind) => {
+  /** The device gives `width` copies of each item, in an output of 16. */
+  async function answers(width, maxItems, items) {
+    const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    onTestFinished(() => warn.mockRestore());
+    const job = {
+      layout: {
+        input: { x: kind === 'flat' ? [Int32Array, 8] : ragged(Int32Array, { elements: 99, items: 8 }) },
+        output: { rows: [Int32Array, 16] },
+      },
+      async producer(slots) {
+        for await (const slot of slots) {
+          if (kind === 'flat') slot.input.x.set(slot.task);
+          else for (const n of slot.task) slot.input.x.push([n]);
+          slot.publish(kind === 'flat' ? { x: slot.task.length } : {}, slot.task);
+        }
+      },
+      async consumer(chunks) {
+        for await (const { meta, output } of chunks)
+          for (const [i, n] of meta.entries()) output.rows.subarray(i * width, (i + 1) * width).fill(n);
+      },
+    };
+    const pipe = await open({}, job);
+    const call = pipe.batcher({ maxItems });
+    const ends = await Promise.all(items.map((n) => endOf(call(n))));
+    return { ends, chunks: pipe.stats().chunks, warnings: warn.mock.calls.length };
+  }
+
+  test("gives nobody another's answer if maxItems is too small", async () => {
+    const { ends, warnings } = await answers(2, 4, [1, 2, 3]);
+    expect([ends, warnings]).toEqual([[1, 2, 3].map((n) => [n, n, 0, 0]), 1]);
+  });
+
+  test.runIf(kind === 'ragged')('is refused if maxItems is too large', async () => {
+    expect((await answers(2, 16, [1, 2])).ends).toEqual(['CHUNK_FAILED', 'CHUNK_FAILED']);
+  });
+
+  test('is cut by maxItems if the input only has room to spare, also when some answers are zeros', async () => {
+    const items = [1, 2, 3, 4, 5, 0, 0, 0];
+    expect(await answers(4, 4, items)).toEqual({ ends: items.map((n) => [n, n, n, n]), chunks: 2, warnings: 0 });
+  });
 });
 
 test('large parts come whole', async () => {

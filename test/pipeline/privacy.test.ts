@@ -60,7 +60,11 @@ describe("an error's message does not hold the task, and its `task` does", () =>
   });
 });
 
-describe.each([100, 1 << 20])('behind a batcher, a slot of %i elements starts as zeros after', (length) => {
+describe.each([
+  [100, 1],
+  [1 << 20, 1],
+  [1 << 20, 2],
+])('behind a batcher, an input of %i elements in %i slots starts as zeros after', (length, slots) => {
   const input = { x: [Uint8Array, length], items: ragged(Int16Array, { elements: length, items: 2 }) };
   const scribble = ({ input }) => {
     input.x.fill(7);
@@ -77,6 +81,7 @@ describe.each([100, 1 << 20])('behind a batcher, a slot of %i elements starts as
       (slot) => slot.publish({ x: 1 }, slot.input.items.pop()),
     ],
     ['a batch that wrote only its last element', 'call', far, (slot) => slot.publish()],
+    ['a batch that wrote far beyond what it published', 'call', far, (slot) => slot.publish({ x: 1 })],
     ['a batch that failed', 'call', far, (slot) => slot.fail('no')],
     ['a batch that was skipped', 'call', far, (slot) => slot.skip()],
     ['a submit()', 'submit', far, (slot) => slot.publish({ x: 1 })],
@@ -88,11 +93,11 @@ describe.each([100, 1 << 20])('behind a batcher, a slot of %i elements starts as
       write(slot);
       end(slot);
     };
-    const pipe = await open({ slots: 1 }, jobOf(input, fill));
+    const pipe = await open({ slots, maxQueued: 0 }, jobOf(input, fill));
     const call = pipe.batcher({ maxItems: 4 });
     await call('look');
     await (how === 'call' ? call('write') : pipe.submit(['write'])).catch(() => {});
-    await call('look');
-    expect(found).toEqual([true, true]);
+    for (let i = 0; i < 4; i++) await call('look');
+    expect(found).toEqual(Array(5).fill(true));
   });
 });

@@ -17,6 +17,11 @@ test.each(['callback', 'poll'])('a device fault fails all that is pending, with 
   expect([later, closed, status]).toEqual([Array(3).fill('DEVICE_FAULT'), [], 0]);
 });
 
+test('a claimed slot keeps its pipeline open only until it is dropped', async () => {
+  const { status, stdout } = await runScript('test/pipeline/dropped-claim.child.ts');
+  expect([stdout.trim().split('\n').at(-1), status]).toEqual(['published', 0]);
+});
+
 test("a device fault ends every thread's idle pipelines", async () => {
   const { status, stdout } = await runScript('test/pipeline/idle-fault.child.ts');
   expect([stdout.trim().split('\n').at(-1), status]).toEqual(['["DEVICE_FAULT","DEVICE_FAULT"]', 0]);

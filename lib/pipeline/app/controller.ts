@@ -108,10 +108,9 @@ export class Controller {
     return this.close().catch(() => {});
   }
 
-  /** Lets the handle be collected, unless a caller waits for a result or is filling a slot. */
+  /** Lets the handle be collected, unless a caller waits for a result. */
   releaseHandle(): void {
-    if (this.#keepAlive.waiters === 0 && this.work.requests.live.toArray().every((it) => it.needsProducer))
-      this.handle = undefined;
+    if (this.#keepAlive.waiters === 0) this.handle = undefined;
   }
 
   abort(reason: unknown): Promise<void> {

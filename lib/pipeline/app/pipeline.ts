@@ -67,14 +67,14 @@ class Handle {
 
   claim(options?: SubmitOptions): Promise<unknown> {
     try {
-      return this.#controller.accept(this).claim('claim()', options).wait();
+      return this.#controller.accept(this).claim('claim()', options, this).wait();
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
   tryClaim(options?: SubmitOptions): unknown {
-    return this.#controller.accept(this).claim('tryClaim()', options).tryClaim();
+    return this.#controller.accept(this).claim('tryClaim()', options, this).tryClaim();
   }
 
   stats(): Stats {

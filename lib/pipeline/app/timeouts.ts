@@ -56,7 +56,8 @@ export function heldUp(table: SlotTable, isWaiting: (owner: number) => boolean):
   const claimed = new Set(records.filter((it) => table.ownerOf(it) !== NONE && isWaiting(table.ownerOf(it))));
   const firstClaimed = Math.min(...Array.from(claimed, ({ index }) => index));
   const isHeld = (record: SlotRecord): boolean =>
-    record.state !== 'out' || claimed.has(record) || (table.ordered && record.index > firstClaimed);
+    record.state !== 'zeroing' &&
+    (record.state !== 'out' || claimed.has(record) || (table.ordered && record.index > firstClaimed));
   return records.every(isHeld) ? records : undefined;
 }
 

@@ -15,7 +15,6 @@ import type { HostPort, Loop, LoopContext } from '../shared/messages.ts';
 import { readValue, type ValueStore } from '../shared/slot-values.ts';
 import { SlotViews } from '../shared/slot-views.ts';
 import { WorkerStatus } from '../shared/worker-status.ts';
-import { clearInput } from './clear-input.ts';
 
 /** How long the loop may run before it lets timers and messages run. */
 const TURN_MS = 2;
@@ -182,8 +181,8 @@ export class ProducerLoop implements Loop, Filler {
         publishSlot(this.views, slot, this.owner, Outcome.withdrawn);
         continue;
       }
-      const clearFactor = headers.number(slot, SlotNumber.clearFactor);
-      if (clearFactor > 0) clearInput(this.views.input, slot, clearFactor);
+      // All of it, since the slot's last producer may have written anywhere, whatever it published.
+      if (headers.number(slot, SlotNumber.clearFactor)) this.views.input.slots[slot].fill(0);
       const held = new HeldSlot(this, slot, task);
       if (this.#timeoutMs < Infinity && !HeldSlot.hasTask(held))
         this.#heartbeat ??= setInterval(() => this.#status.beat(), Math.min(this.#timeoutMs / 4, 1000)).unref();

@@ -41,7 +41,20 @@ const CLONED = new Set([
   ...['Number', 'String', 'Boolean', 'BigInt', 'RegExp'],
 ]);
 
-function binaryKind(value: object): string {
+/** Crosses as a list of typed arrays of one kind and these lengths, whose bytes are `runs` joined. Only as a whole value. */
+export class PackedViews {
+  readonly kind: string;
+  readonly runs: readonly Uint8Array[];
+  readonly lengths: readonly number[];
+
+  constructor(kind: string, runs: readonly Uint8Array[], lengths: readonly number[]) {
+    this.kind = kind;
+    this.runs = runs;
+    this.lengths = lengths;
+  }
+}
+
+export function binaryKind(value: object): string {
   return Buffer.isBuffer(value) ? 'Buffer' : (value as Uint8Array)[Symbol.toStringTag];
 }
 
@@ -105,6 +118,8 @@ class Encoder {
   #object(value: object): unknown {
     if (ArrayBuffer.isView(value) || isAnyArrayBuffer(value)) return this.#binary(binaryKind(value), value);
     if (isListOfViews(value)) return this.#views(value);
+    if (value instanceof PackedViews)
+      return this.#packed(value.kind, value.runs.length > 1 ? Buffer.concat(value.runs) : value.runs[0], value.lengths);
     const kind = Object.prototype.toString.call(value).slice(8, -1);
     if (Array.isArray(value)) {
       const isDense = Object.values(value).length === value.length && !value.includes(undefined);
@@ -141,6 +156,10 @@ class Encoder {
     const bytes = total * list[0].BYTES_PER_ELEMENT;
     const all = viewOf(kind, new ArrayBuffer(bytes), 0, bytes) as Uint8Array;
     for (let i = 0, at = 0; i < list.length; at += Math.max(0, lengths[i++])) if (lengths[i] > 0) all.set(list[i], at);
+    return this.#packed(kind, all, lengths);
+  }
+
+  #packed(kind: string, all: Uint8Array, lengths: readonly number[]): unknown {
     return ['views', this.#binary(kind === 'Buffer' ? 'Uint8Array' : kind, all), lengths, kind];
   }
 
@@ -204,7 +223,7 @@ export function serialize(name: string, value: unknown, options: SerializeOption
 
 type ViewType = { new (buffer: ArrayBufferLike, offset: number, length: number): unknown; BYTES_PER_ELEMENT?: number };
 
-function viewOf(kind: string, buffer: ArrayBufferLike, byteOffset: number, byteLength: number): unknown {
+export function viewOf(kind: string, buffer: ArrayBufferLike, byteOffset: number, byteLength: number): unknown {
   if (kind.endsWith('ArrayBuffer')) return buffer;
   if (kind === 'Buffer') return Buffer.from(buffer, byteOffset, byteLength);
   const Type = (globalThis as unknown as Record<string, ViewType>)[kind];

@@ -10,8 +10,8 @@ export interface Recipient {
   readonly lease: boolean;
   /** Whether close() waits for the slot for as long as it takes. */
   readonly isOwed: boolean;
-  /** For a batcher's task, how many callers' items it has. Its slot's input then starts as zeros. */
-  readonly batchSize?: number;
+  /** Whether its slot's input must start as zeros, as a batcher's does. */
+  readonly needsZeros?: boolean;
   finished(record: SlotRecord): void;
 }
 
@@ -21,7 +21,7 @@ export class WritableSlotRecord {
   /** It grows up to the size of the slot's input, which is enough for a task that is only copied into the slot. */
   readonly taskMemory: TaskMemory;
   /** `out` is with a producer, a consumer, the device or a finisher. `done` waits for its recipient. */
-  state: 'free' | 'out' | 'done' | 'leased' | 'quarantined' = 'free';
+  state: 'free' | 'out' | 'done' | 'leased' | 'quarantined' | 'zeroing' = 'free';
   index = 0;
   task: unknown;
   /** False in a run without tasks, and for the application's own claims. */
@@ -41,8 +41,8 @@ export class WritableSlotRecord {
   returned: Serialized | undefined;
   /** Called when the slot comes back. */
   onReturn: ((wasBegun: true) => void) | undefined;
-  /** The number of items in the slot's last batch, if its header still has that batch's lengths, and otherwise 0. */
-  lastBatchSize = 1;
+  /** What its input holds: zeros, or what a batch or other work has left. */
+  contents: 'zeros' | 'batch' | 'other' = 'zeros';
   /** A worker or a claim that has lost the slot but may still write to it. Until it ends, the slot is `quarantined`. */
   staleWriter: object | undefined;
 

@@ -1,5 +1,6 @@
 // The application's side of the ring: gives free slots to waiting work, and collects finished ones. For its thread only.
 import { now } from '../../../clock.ts';
+import { addon } from '../../../device/addon/load.ts';
 import { hasCode, messageOf, type PinringError } from '../../../errors.ts';
 import { Outcome, ValueKind } from '../../../ring/headers.ts';
 import { SlotNumber, SlotWord } from '../../../ring/layout.ts';
@@ -33,6 +34,9 @@ export interface LastStage {
 /** Offers a slot to a producer that reads a source of its own. */
 export const NO_TASK = Symbol('no task');
 
+/** A producer zeroes this much in a few microseconds. A larger input is zeroed in the background, after its batch. */
+const LARGE_INPUT_BYTES = 256 << 10;
+
 export class SlotTable implements ValueStore {
   readonly views: SlotViews;
   readonly ordered: boolean;
@@ -50,6 +54,10 @@ export class SlotTable implements ValueStore {
   readonly #cursors: number[];
   readonly #collected: number[];
   #used = 0;
+  /** How many of the used slots are only being zeroed. */
+  #zeroing = 0;
+  /** Never written, so the system gives it no pages. */
+  #zeros: Uint8Array | undefined;
   #out = 0;
   #nextIndex = 0;
   /** How many changes are under way. The waiters advance when the last of them ends. */
@@ -346,7 +354,7 @@ export class SlotTable implements ValueStore {
     const { ring, headers } = this.views;
     const consumer = this.#nextConsumer();
     // One chunk at a time always gets the same slot, which is warm in the caches and in its graph.
-    if (this.#used === 0) this.#cursors[consumer] = 0;
+    if (this.#used === this.#zeroing) this.#cursors[consumer] = 0;
     let record: WritableSlotRecord;
     do {
       record = this.#records[consumer * ring.slots + this.#cursors[consumer]];
@@ -355,14 +363,9 @@ export class SlotTable implements ValueStore {
     this.#free[consumer]--;
     if (this.#used++ === 0) this.counters.setBusy(true, now());
     this.#out++;
-    // Twice the room that this many items would have taken in the last batch. See producer/clear-input.ts.
-    const { batchSize = 0 } = recipient;
-    headers.setNumber(
-      record.slot,
-      SlotNumber.clearFactor,
-      batchSize && Math.max(1, (2 * batchSize) / record.lastBatchSize),
-    );
-    record.lastBatchSize = batchSize;
+    const { needsZeros } = recipient;
+    headers.setNumber(record.slot, SlotNumber.clearFactor, needsZeros && record.contents !== 'zeros' ? 1 : 0);
+    record.contents = needsZeros ? 'batch' : 'other';
     record.begin(this.#nextIndex++, task, hasTask, recipient);
     headers.setNumber(record.slot, SlotNumber.index, record.index);
     headers.setNumber(record.slot, SlotNumber.claimedAt, 0);
@@ -388,6 +391,27 @@ export class SlotTable implements ValueStore {
     if (record.staleWriter) return;
     // The task is kept until here, since the thread that lost the slot may still ask for it.
     record.value = undefined;
+    const { input, ring } = this.views;
+    // A call must not find every slot being zeroed, so the last one is left to its next producer.
+    const canSpare = this.#free[ring.consumerOf(record.slot)] > 0 && !this.#lifecycle.isStopping;
+    if (record.contents === 'batch' && input.slotBytes > LARGE_INPUT_BYTES && canSpare)
+      this.#zeroThenFree(record).catch(this.#lifecycle.fail);
+    else this.#makeFree(record);
+  }
+
+  async #zeroThenFree(record: WritableSlotRecord): Promise<void> {
+    const input = this.views.input.slots[record.slot];
+    record.state = 'zeroing';
+    this.#zeroing++;
+    this.#zeros ??= new Uint8Array(input.length);
+    await addon().copyOnHost([input, this.#zeros]);
+    this.#zeroing--;
+    record.contents = 'zeros';
+    record.state = 'free';
+    this.#makeFree(record);
+  }
+
+  #makeFree(record: WritableSlotRecord): void {
     this.views.ring.free(record.slot);
     this.#free[this.views.ring.consumerOf(record.slot)]++;
     if (--this.#used === 0) this.counters.setBusy(false, now());
@@ -401,7 +425,6 @@ export class SlotTable implements ValueStore {
     if (record.outcome === Outcome.ok) record.outcome = headers.word(record.slot, SlotWord.outcome);
     const isOk = record.outcome === Outcome.ok;
     if (isOk) this.counters.countDevice(time - headers.number(record.slot, SlotNumber.publishedAt));
-    else record.lastBatchSize = 0;
     const stage = isOk && this.lastStage;
     const outputBytes = stage ? 0 : countOutcome(this.views, record, time, this.counters, this.#trace);
     if (stage) stage.add(record);

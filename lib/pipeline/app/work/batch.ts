@@ -9,6 +9,7 @@ import type { SlotRecord } from '../slots/slot-record.ts';
 import { partLength } from './part-length.ts';
 import type { RequestBatcher } from './request-batcher.ts';
 import { Request } from './requests.ts';
+import { joinCopies } from './task-copy.ts';
 
 /** An item this large is let go as soon as its caller gives up, since maxQueuedBytes no longer counts it. */
 const LARGE_ITEM_BYTES = 16 << 10;
@@ -16,6 +17,8 @@ const LARGE_ITEM_BYTES = 16 << 10;
 /** One caller, who waits. */
 export class Item {
   readonly value: unknown;
+  /** The value as it was when the call was made. */
+  readonly copy: unknown;
   readonly bytes: number;
   /** None once the caller has given up. */
   batch: Batch | undefined;
@@ -23,8 +26,15 @@ export class Item {
   readonly #reject: (reason: unknown) => void;
   #stopListening: (() => void) | undefined;
 
-  constructor(value: unknown, bytes: number, resolve: (answer: unknown) => void, reject: (reason: unknown) => void) {
+  constructor(
+    value: unknown,
+    copy: unknown,
+    bytes: number,
+    resolve: (answer: unknown) => void,
+    reject: (reason: unknown) => void,
+  ) {
     this.value = value;
+    this.copy = copy;
     this.bytes = bytes;
     this.#resolve = resolve;
     this.#reject = reject;
@@ -71,8 +81,8 @@ export class Batch extends Request {
     return this.isQueued || this.#heldAt !== undefined;
   }
 
-  override get batchSize(): number {
-    return this.length;
+  override get needsZeros(): boolean {
+    return true;
   }
 
   add(item: Item): void {
@@ -118,7 +128,7 @@ export class Batch extends Request {
     this.requests.countWaiting(-this.length, -this.#bytes);
     if (this.length < this.#items.length) this.#items = this.#waitingItems();
     this.task = this.#items.map(({ value }) => value);
-    super.takeSlot();
+    super.takeSlot(joinCopies(this.#items.map(({ copy }) => copy)));
   }
 
   protected async resolve(result: AnyResult): Promise<void> {
@@ -127,11 +137,16 @@ export class Batch extends Request {
     const items = this.#items;
     waiting(1);
     try {
+      const { slot } = this.record as SlotRecord;
+      const doubt = table.lastStage ? undefined : this.#owner.rowCheck.doubt(slot, items.length);
       if (table.lastStage) {
         this.#giveValues(lease);
+      } else if (doubt) {
+        // Each half is tried again, down to single items, which can get nobody else's answer.
+        if (items.length === 1) throw doubt;
+        this.reject(doubt, this.record);
       } else {
         const { output } = table.views;
-        const { slot } = this.record as SlotRecord;
         const lengths = output.fields.map((field) =>
           partLength(output, slot, field, this.#owner.maxItems, items.length),
         );

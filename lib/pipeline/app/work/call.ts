@@ -13,6 +13,7 @@ import { Request, type Requests } from './requests.ts';
 import { taskBytes } from './task-bytes.ts';
 
 const KEYS = ['signal', 'lease'];
+const PIPELINE = Symbol('pipeline');
 
 /** A claim is also the filler of its slot. */
 export class Call extends Request implements Filler {
@@ -26,17 +27,26 @@ export class Call extends Request implements Filler {
   /** Why it ended early. */
   #refusal: { reason: unknown } | undefined;
   #stopListening: (() => void) | undefined;
-  #held: HeldSlot | undefined;
+  /** The pipeline's handle, until a claim's slot takes it over. Holding that slot here would keep a dropped pipeline open. */
+  #pipeline: object | undefined;
+  #isFilling = false;
   /** The task's size, if it has to wait. */
   #bytes = 0;
 
-  constructor(requests: Requests, method: string, task: unknown, options: SubmitOptions | undefined) {
+  constructor(
+    requests: Requests,
+    method: string,
+    task: unknown,
+    options: SubmitOptions | undefined,
+    pipeline?: object,
+  ) {
     const { signal, lease = false } = checkOptions(method, options, KEYS);
     super(requests, task, checkBoolean('lease', lease));
     this.#signal = checkSignal(signal);
     signal?.throwIfAborted();
     this.values = requests.table;
     this.views = this.values.views;
+    this.#pipeline = pipeline;
     this.#isClaim = method !== 'submit()';
   }
 
@@ -78,8 +88,7 @@ export class Call extends Request implements Filler {
   override refuse(reason: unknown): void {
     this.#refusal = { reason };
     // The caller may still be writing to a slot that it holds, so that stays out of use until the caller ends it.
-    if (this.#held && HeldSlot.isOpen(this.#held))
-      this.values.revoke(this.record as SlotRecord, APPLICATION, undefined, this);
+    if (this.#isFilling) this.values.revoke(this.record as SlotRecord, APPLICATION, undefined, this);
     if (this.isQueued) this.requests.countWaiting(-1, -this.#bytes);
     super.refuse(reason);
   }
@@ -91,6 +100,7 @@ export class Call extends Request implements Filler {
   }
 
   ended(_slot: HeldSlot, outcome: number): Promise<unknown> | undefined {
+    this.#isFilling = false;
     if (outcome !== Outcome.ok) return void this.cancel();
     this.requests.callerWaits();
     return this.#expect();
@@ -111,13 +121,18 @@ export class Call extends Request implements Filler {
 
   protected override end(): void {
     super.end();
+    this.#pipeline = undefined;
     this.#stopListening?.();
   }
 
   #claim(): HeldSlot {
     this.record = this.values.keep(this);
-    this.#held = new HeldSlot(this, this.record.slot, undefined);
-    return this.#held;
+    const held = new HeldSlot(this, this.record.slot, undefined);
+    // Whoever holds the slot holds the pipeline.
+    Object.defineProperty(held, PIPELINE, { value: this.#pipeline });
+    this.#pipeline = undefined;
+    this.#isFilling = true;
+    return held;
   }
 
   #listen(): void {

@@ -6,7 +6,9 @@ import type { Waiter } from '../slots/slot-table.ts';
 import { Batch, Item } from './batch.ts';
 import { BatchWindow } from './batch-window.ts';
 import type { Requests } from './requests.ts';
+import { RowCheck } from './row-check.ts';
 import { taskBytes } from './task-bytes.ts';
+import { ItemCopier } from './task-copy.ts';
 import type { Work } from './work.ts';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -17,11 +19,13 @@ export class RequestBatcher implements Waiter {
   readonly requests: Requests;
   readonly maxItems: number;
   readonly window: BatchWindow;
+  readonly rowCheck: RowCheck;
   /** The full batches that wait for room in the window. */
   readonly held = new LinkedList<Batch>();
   readonly work: Work;
   /** Throws unless the pipeline can take more work. */
   readonly #accept: () => unknown;
+  readonly #copier = new ItemCopier();
   readonly #size: number;
   readonly #sizeOf: ((item: unknown) => number) | undefined;
   readonly #delayMs: number | undefined;
@@ -47,6 +51,7 @@ export class RequestBatcher implements Waiter {
     }
     this.requests = work.requests;
     this.window = new BatchWindow(work);
+    this.rowCheck = new RowCheck(work.table.views, this.maxItems);
     this.work = work;
     this.#accept = accept;
   }
@@ -60,8 +65,8 @@ export class RequestBatcher implements Waiter {
       const bytes = taskBytes(item);
       if (this.#filled + size > this.#size) this.#sendOpen();
       if (!this.requests.mayWait(1, bytes)) this.#makeRoom(bytes);
+      const caller = new Item(item, this.#copier.copy(item, bytes), bytes, resolve, reject);
       const batch = this.#open ?? this.#begin(item);
-      const caller = new Item(item, bytes, resolve, reject);
       batch.add(caller);
       if (signal) caller.listen(signal);
       this.#filled += size;

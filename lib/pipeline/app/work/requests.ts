@@ -1,13 +1,13 @@
 // Single chunks that wait their turn for a slot, in one queue: calls, batches, and the tasks of maps.
 // For the application's thread.
-import { messageOf, PinringError } from '../../../errors.ts';
+import { PinringError } from '../../../errors.ts';
 import { type Link, LinkedList } from '../../../linked-list.ts';
 import { Queue } from '../../../queue.ts';
-import { deserialize, serialize } from '../../shared/serialize.ts';
 import type { ResolvedOptions } from '../options.ts';
 import type { AnyResult } from '../slots/results.ts';
 import type { Recipient, SlotRecord } from '../slots/slot-record.ts';
 import type { SlotTable, Waiter } from '../slots/slot-table.ts';
+import { copyTask } from './task-copy.ts';
 
 /** One chunk, from its acceptance to its end. Unless it is cancelled, it is resolved, rejected or skipped once. */
 export abstract class Request implements Recipient {
@@ -40,8 +40,8 @@ export abstract class Request implements Recipient {
     return true;
   }
 
-  get batchSize(): number {
-    return 0;
+  get needsZeros(): boolean {
+    return false;
   }
 
   /** Whether a caller can do nothing until it has a slot. */
@@ -62,19 +62,16 @@ export abstract class Request implements Recipient {
 
   /** Copies the task as it is now, for a request that has to wait. Refuses the request if that cannot be done. */
   copyTask(): void {
-    const { task } = this;
     try {
-      if (typeof task === 'object') this.#copy = deserialize(serialize('task', task, {}));
-    } catch (cause) {
-      this.refuse(
-        new PinringError('CHUNK_FAILED', `A task cannot go to a producer: ${messageOf(cause)}`, { task, cause }),
-      );
+      this.#copy = copyTask(this.task, this.task);
+    } catch (error) {
+      this.refuse(error);
     }
   }
 
   /** Needs room. */
-  takeSlot(): void {
-    this.record = this.requests.table.offer(this.task, this, this.#copy);
+  takeSlot(copy = this.#copy): void {
+    this.record = this.requests.table.offer(this.task, this, copy);
     this.#copy = undefined;
   }
 
@@ -114,7 +111,8 @@ export abstract class Request implements Recipient {
 
   protected end(): void {
     if (this.#link) this.requests.live.remove(this.#link);
-    this.#link = undefined;
+    // A cancelled request may stay in the queue, where maxQueuedBytes no longer counts it.
+    this.#link = this.#copy = undefined;
   }
 }
 

@@ -49,10 +49,10 @@ export class Work {
     return new Call(this.requests, 'submit()', task, options).wait();
   }
 
-  claim(method: 'claim()' | 'tryClaim()', options: SubmitOptions | undefined): Call {
+  claim(method: 'claim()' | 'tryClaim()', options: SubmitOptions | undefined, pipeline: object): Call {
     this.#check(method, false);
     this.leaveSource();
-    return new Call(this.requests, method, undefined, options);
+    return new Call(this.requests, method, undefined, options, pipeline);
   }
 
   map(tasks: unknown, options: MapOptions | undefined): Mapping {
