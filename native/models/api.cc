@@ -28,6 +28,7 @@ Api bindAll(void* const* table) {
   auto bind = [table](auto& function, int place) {
     function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(table[place]);
   };
+  bind(api.createStatus, 0);
   bind(api.errorMessage, 2);
   bind(api.createSession, 7);
   bind(api.createSessionFromBytes, 8);
@@ -35,6 +36,9 @@ Api bindAll(void* const* table) {
   bind(api.disableMemoryPattern, 17);
   bind(api.setLogLevel, 22);
   bind(api.setThreads, 24);
+  bind(api.createDomain, 26);
+  bind(api.addOperator, 27);
+  bind(api.addDomain, 28);
   bind(api.inputs.count, 30);
   bind(api.outputs.count, 31);
   bind(api.inputs.typeInfo, 33);
@@ -57,6 +61,9 @@ Api bindAll(void* const* table) {
   bind(api.tensorInfo, 65);
   bind(api.createMemoryInfo, 68);
   bind(api.allocatorFree, 76);
+  bind(api.integerAttribute, 86);
+  bind(api.kernelInput, 90);
+  bind(api.kernelOutput, 91);
   bind(api.releaseStatus, 93);
   bind(api.releaseMemoryInfo, 94);
   bind(api.releaseSession, 95);
@@ -65,6 +72,7 @@ Api bindAll(void* const* table) {
   bind(api.releaseTypeInfo, 98);
   bind(api.releaseTensorInfo, 99);
   bind(api.releaseSessionOptions, 100);
+  bind(api.releaseDomain, 101);
   bind(api.fixDimension, 124);
   bind(api.addSessionSetting, 130);
   bind(api.shareAllocator, 131);
@@ -117,6 +125,14 @@ const Api& Api::open(const std::string& path) {
   api.version = found;
   hookExit();
   return opened.byPath[path] = api;
+}
+
+std::vector<std::int64_t> Api::shapeOf(Handle info) const {
+  std::size_t count = 0;
+  check(rank(info, &count));
+  std::vector<std::int64_t> shape(count);
+  check(dimensions(info, shape.data(), count));
+  return shape;
 }
 
 void Api::check(Status status, const char* code) const {

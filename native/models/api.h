@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "error.h"
 
@@ -44,6 +45,8 @@ struct Api {
     return {made, release};
   }
 
+  std::vector<std::int64_t> shapeOf(Handle tensorInfo) const;
+
   std::string version;
   Handle environment = nullptr, allocator = nullptr;
 
@@ -51,7 +54,7 @@ struct Api {
   void (*releaseStatus)(Status);
   Status (*allocatorFree)(Handle allocator, void*);
   Release releaseSession, releaseSessionOptions, releaseCudaOptions, releaseRunOptions, releaseBinding, releaseValue,
-      releaseMemoryInfo, releaseTypeInfo, releaseTensorInfo, releaseAllocator;
+      releaseMemoryInfo, releaseTypeInfo, releaseTensorInfo, releaseAllocator, releaseDomain;
 
   Status (*createSessionOptions)(Handle*);
   Status (*setLogLevel)(Handle options, int);
@@ -90,6 +93,15 @@ struct Api {
   Status (*bindOutputToDevice)(Handle binding, Text name, Handle memoryInfo);
   Status (*boundOutputs)(Handle binding, Handle allocator, Handle**, std::size_t*);
   Status (*run)(Handle session, Handle runOptions, Handle binding);
+
+  // For an operator of our own.
+  Status (*createDomain)(Text name, Handle*);
+  Status (*addOperator)(Handle domain, const void*);
+  Status (*addDomain)(Handle options, Handle domain);
+  Status (*integerAttribute)(Handle kernelInfo, Text name, std::int64_t*);
+  Status (*kernelInput)(Handle context, std::size_t, Handle* value);
+  Status (*kernelOutput)(Handle context, std::size_t, const std::int64_t*, std::size_t, Handle* value);
+  Status (*createStatus)(int code, Text message);
 };
 
 }  // namespace pinring::onnx

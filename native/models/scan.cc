@@ -106,7 +106,9 @@ struct Scanner : Traits {
       if (field == kAttribute) attribute(bytes, depth);
     });
     hasConvolutions |= name == "Conv";
-    keepsPlans |= isOnnxDomain(domain) ? isAmong(kWithPlans, name) : !isAmong(kWithoutPlans, name);
+    const bool isOwn = domain == "pinring";
+    hasOwnOperators |= isOwn;
+    keepsPlans |= isOnnxDomain(domain) ? isAmong(kWithPlans, name) : !isOwn && !isAmong(kWithoutPlans, name);
     bool mayDrop = name == "Dropout" && inputs == kInputsInTraining;
     if (mayDrop || isAmong(kVarying, name)) varyingOperator = name;
   }

@@ -16,6 +16,8 @@ struct Traits {
   // Whether an operator may keep compiled code for the last shape that it saw, and unload it for the next.
   bool keepsPlans = false;
   bool hasConvolutions = false, hasHalfWeights = false, hasExternalWeights = false;
+  // Whether a node is from the domain "pinring". See linear.h.
+  bool hasOwnOperators = false;
   // The names of the inputs' open dimensions.
   std::set<std::string> dimensionNames;
 };

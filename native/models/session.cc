@@ -81,6 +81,7 @@ Session::~Session() {
       Owned arena = sharePinnedArena();
       results_.clear();
       session_.reset();
+      linear_.reset();
       if (!settles()) arena.release();
     };
     call(close, false);
@@ -88,6 +89,7 @@ Session::~Session() {
     // After a fault, ONNX Runtime's destructors could throw, and so could those of its thread. So both are leaked.
     for (Owned& result : results_) result.release();
     session_.release();
+    linear_.release();
     thread_.release();
   }
 }
@@ -117,6 +119,10 @@ void Session::open(const Source& source, const Traits& traits) {
     if (isFused) cuda["prefer_nhwc"] = "1";
     if (traits.hasConvolutions && traits.hasHalfWeights) cuda.emplace("prefer_nhwc", "1");
     appendCuda(options.get(), cuda);
+    if (traits.hasOwnOperators) {
+      linear_ = std::make_unique<Linear>(api_, source.library, device, stream());
+      api_.check(api_.addDomain(options.get(), linear_->domain()));
+    }
   }
   session_ = source.path.empty() ? api_.make(api_.releaseSession, api_.createSessionFromBytes, api_.environment,
                                              source.bytes.data(), source.bytes.size(), options.get())
@@ -176,14 +182,6 @@ void Session::readLog(std::string_view line) {
   }
 }
 
-Dimensions Session::shapeOf(Handle tensorInfo) const {
-  std::size_t rank = 0;
-  api_.check(api_.rank(tensorInfo, &rank));
-  Dimensions shape(rank);
-  api_.check(api_.dimensions(tensorInfo, shape.data(), rank));
-  return shape;
-}
-
 void Session::describe(const Api::Side& side, std::vector<Port>& into) {
   std::size_t count = 0;
   api_.check(side.count(session_.get(), &count));
@@ -200,7 +198,7 @@ void Session::describe(const Api::Side& side, std::vector<Port>& into) {
     api_.check(api_.asTensorInfo(typeInfo.get(), &tensorInfo));
     if (!tensorInfo) continue;
     api_.check(api_.elementType(tensorInfo, &port.type));
-    port.shape = shapeOf(tensorInfo);
+    port.shape = api_.shapeOf(tensorInfo);
     std::vector<Text> names(port.shape.size());
     api_.check(api_.dimensionNames(tensorInfo, names.data(), names.size()));
     for (Text text : names) port.dimensionNames.push_back(text ? text : "");
@@ -289,7 +287,7 @@ Tensors Session::execute(const Tensors& given, const Wanted& wanted, Handle runO
     throw Error(kModelFailed, "ONNX Runtime gave another number of outputs than it was asked for.");
   Tensors tensors;
   for (std::size_t i = 0; i < count; i++) {
-    Dimensions shape = shapeOf(api_.make(api_.releaseTensorInfo, api_.tensorInfo, results_[i].get()).get());
+    Dimensions shape = api_.shapeOf(api_.make(api_.releaseTensorInfo, api_.tensorInfo, results_[i].get()).get());
     std::size_t bytes = bytesOf(outputs[wanted[i]].type, shape);
     void* data = nullptr;
     api_.check(api_.tensorData(results_[i].get(), &data));

@@ -6,6 +6,7 @@
 
 #include "core/device.h"
 #include "models/api.h"
+#include "models/linear.h"
 #include "models/own_thread.h"
 #include "models/scan.h"
 #include "models/tensor.h"
@@ -72,7 +73,6 @@ class Session {
   Owned makeOptions(const Source&);
   void appendCuda(Handle options, Settings);
   void readLog(std::string_view line);
-  Dimensions shapeOf(Handle tensorInfo) const;
   void describe(const Api::Side&, std::vector<Port>& into);
   Owned sharePinnedArena() const;
   void call(const std::function<void()>&, bool stalls);
@@ -84,6 +84,7 @@ class Session {
   // ONNX Runtime keeps cuDNN's attention plans for each thread, and a graph needs the plans that it was made with.
   std::unique_ptr<OwnThread> thread_;
   bool isLoading_ = true, isListingCpuNodes_ = false, sawPlacement_ = false, sawHostValue_ = false;
+  std::unique_ptr<Linear> linear_;
   Owned session_{nullptr, nullptr}, memory_{nullptr, nullptr};
   std::vector<Owned> results_;
 };

@@ -1,6 +1,6 @@
 // Writes a BERT's encoder out of ONNX Runtime's fused operators. Its texts lie end to end, with no padding between.
 // ONNX Runtime works out at load whatever depends on weights alone, such as the casts to float16.
-import type { Bert } from '../files/architecture.ts';
+import type { Activation, Bert } from '../files/architecture.ts';
 import type { Description } from '../files/description.ts';
 import type { OnnxWriter, TensorType } from './onnx-writer.ts';
 import type { Safetensors } from './safetensors.ts';
@@ -70,10 +70,12 @@ export function writeBert(
     const sum = [skip, ...bias].reduce((a, b) => graph.node('Add', [a, b]), x);
     return graph.node('LayerNormalization', [sum, ...scaling], settings);
   };
-  const activate = (x: string, bias: string): string =>
-    bert.activation === 'relu'
-      ? graph.node('Relu', [graph.node('Add', [x, bias])])
-      : graph.node(bert.activation === 'gelu' ? 'ort.BiasGelu' : 'ort.FastGelu', [x, bias]);
+  // In float16, pinring's own operator spares the passes over memory that a bias and GELU would take.
+  const linear = (name: string, x: string, rows: number, gelu?: Activation): string => {
+    const [matrix, bias] = [load(`${name}.weight`, rows, width), load(`${name}.bias`, rows)];
+    if (type === 'float16') return graph.node('pinring.Linear', [x, matrix, bias], { gelu: gelu ? 1 : 0 });
+    return graph.node(!gelu ? 'Add' : gelu === 'gelu' ? 'ort.BiasGelu' : 'ort.FastGelu', [times(x, matrix), bias]);
+  };
   const attend = onGpu ? packedAttention(graph, bert.heads) : maskedAttention(graph, bert.heads, owners);
   const names = bert.family === 'distilbert' ? DISTILBERT_NAMES : BERT_NAMES;
 
@@ -91,11 +93,11 @@ export function writeBert(
 
   for (let layer = 0; layer < bert.layers; layer++) {
     const at = (part: keyof typeof names): string => `${names.layer}.${layer}.${names[part]}`;
-    const project = (part: keyof typeof names, from: string, rows = width, columns = width): string =>
-      times(from, load(`${at(part)}.weight`, rows, columns));
-    // Each added bias is a pass over memory, and two can go. The keys' adds the same to all of a query's scores, which
-    // softmax ignores. The values' comes through attention unchanged, so it joins the next bias.
-    const query = graph.node('Add', [project('query', x), load(`${at('query')}.bias`, width)]);
+    const project = (part: keyof typeof names, from: string, columns = width): string =>
+      times(from, load(`${at(part)}.weight`, width, columns));
+    // Two biases can go. The keys' adds the same to all of a query's scores, which softmax ignores. The values' comes
+    // through attention unchanged, so it joins the next bias.
+    const query = linear(at('query'), x, width);
     const mixed = project('mix', attend(query, project('key', x), project('value', x)));
     const carried = graph.node('MatMul', [
       exact(`${at('mix')}.weight`, width, width),
@@ -104,13 +106,11 @@ export function writeBert(
     const bias = graph.cast(graph.node('Add', [carried, exact(`${at('mix')}.bias`, width)]), type);
     x = addAndNorm(at('mixNorm'), mixed, x, bias);
 
-    const inner = activate(project('up', x, bert.innerWidth), load(`${at('up')}.bias`, bert.innerWidth));
-    x = addAndNorm(
-      at('downNorm'),
-      project('down', inner, width, bert.innerWidth),
-      x,
-      load(`${at('down')}.bias`, width),
-    );
+    const inner =
+      bert.activation === 'relu'
+        ? graph.node('Relu', [linear(at('up'), x, bert.innerWidth)])
+        : linear(at('up'), x, bert.innerWidth, bert.activation);
+    x = addAndNorm(at('downNorm'), project('down', inner, bert.innerWidth), x, load(`${at('down')}.bias`, width));
   }
   return x;
 }

@@ -78,10 +78,11 @@ export class OnnxWriter {
     return this.weight({ type: 'int64', shape: [values.length], data: bytesOf(BigInt64Array.from(values, BigInt)) });
   }
 
-  /** One of ONNX Runtime's own operators is named as in `'ort.BiasGelu'`. An input that is left out is `''`. */
+  /** An operator that is not ONNX's is named as in `'ort.BiasGelu'` or `'pinring.Linear'`. A missing input is `''`. */
   node(operator: string, inputs: readonly string[], attributes: Record<string, Attribute> = {}): string {
     const name = `${operator}${this.#nodes.length}`;
-    const [type, domain] = operator.startsWith('ort.') ? [operator.slice(4), 'com.microsoft'] : [operator, ''];
+    const [type, owner = ''] = operator.split('.').reverse();
+    const domain = owner === 'ort' ? 'com.microsoft' : owner;
     this.#nodes.push(message({ 1: inputs, 2: name, 4: type, 5: Object.entries(attributes).map(attribute), 7: domain }));
     return name;
   }
@@ -94,6 +95,7 @@ export class OnnxWriter {
   finish(value: string, name: string, type: TensorType, shape: readonly (number | string)[]): Uint8Array {
     const nodes = [...this.#nodes, message({ 1: value, 2: name, 4: 'Identity' })];
     const graph = message({ 1: nodes, 2: name, 5: this.#weights, 11: this.#inputs, 12: port(name, type, shape) });
-    return message({ 1: 8, 7: graph, 8: [message({ 2: 18 }), message({ 1: 'com.microsoft', 2: 1 })] });
+    const others = ['com.microsoft', 'pinring'].map((domain) => message({ 1: domain, 2: 1 }));
+    return message({ 1: 8, 7: graph, 8: [message({ 2: 18 }), ...others] });
   }
 }
