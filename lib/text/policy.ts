@@ -101,8 +101,9 @@ export class TextPolicy implements Policy<Text, Item[], Vectors, Float32Array> {
   #text(given: unknown, prompt: string, query?: string, usage?: Usage): Text {
     if (typeof given !== 'string') throw new TypeError(`A text must be a string, not ${describe(given)}.`);
     const { maxTokens } = this.#plan;
-    // Of two long texts the longer keeps one token more, so then neither may be cut here.
-    const cut = (query?.length ?? 0) * MOST_TOKENS_PER_CHARACTER < maxTokens ? prefixFor(given, maxTokens) : given;
+    // Of two long texts the longer keeps one token more, so a text that is cut must stay longer than its query.
+    const queryTokens = query === undefined ? 0 : (prompt.length + query.length) * MOST_TOKENS_PER_CHARACTER;
+    const cut = prefixFor(given, Math.max(maxTokens, queryTokens));
     // A slice would keep the whole text in memory while it waits, where no limit counts it.
     const text = cut.length < given.length ? Buffer.from(cut, 'utf16le').toString('utf16le') : given;
     const item = query !== undefined ? { prompt, text: query, pair: text } : prompt ? { prompt, text } : text;

@@ -102,9 +102,9 @@ describe.each([false, true])('with isolate %s', (isolate) => {
 
   test('reload loses no call, and a failed one changes nothing', () =>
     using({ isolate }, { name: '1' }, async (front) => {
-      expect((await failureOf(front.reload(recipe({ refuses: true })))).message).toBe('no such model');
+      expect((await failureOf(front.reload(() => recipe({ refuses: true })))).message).toBe('no such model');
       const calls = words(500).map((it) => front.run(it));
-      await front.reload(recipe({ name: '2' }));
+      await front.reload(() => recipe({ name: '2' }));
       expect(await Promise.all(calls)).toEqual(words(500, '1W'));
       expect([await front.run('a'), front.info]).toEqual(['2A', { name: '2' }]);
     }));

@@ -127,14 +127,13 @@ export class Front<Info = unknown> implements MapTarget {
 
   /**
    * Opens another engine, and gives it the calls that come from then on. The old one answers those that it has.
-   * A function is called when this reload's turn comes, with the recipe then in use, and a signal that closing aborts.
+   * `makeRecipe` is called when this reload's turn comes, with the recipe then in use, and a signal that closing aborts.
    */
-  reload(next: Recipe<Info> | MakeRecipe<Info> = (current) => current): Promise<void> {
+  reload(makeRecipe: MakeRecipe<Info>): Promise<void> {
     const { signal } = this.#closing;
     const reloaded = this.#reloaded.then(async () => {
       signal.throwIfAborted();
-      const recipe = typeof next === 'function' ? await next(this.#current.recipe, signal) : next;
-      const opened = await Supervisor.open(recipe, this.#resources);
+      const opened = await Supervisor.open(await makeRecipe(this.#current.recipe, signal), this.#resources);
       const old = this.#current;
       this.#resources.current = opened;
       await old.close();

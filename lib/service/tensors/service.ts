@@ -150,7 +150,8 @@ export async function service(file: ModelFile, options?: ServiceOptions): Promis
     },
     stats: () => front.stats(),
     async reload(next) {
-      await front.reload(next === undefined ? undefined : recipeFor({ ...settings, file: ownFile(next) }, devices));
+      const recipe = next === undefined ? undefined : recipeFor({ ...settings, file: ownFile(next) }, devices);
+      await front.reload((current) => recipe ?? current);
     },
     close: () => front.close(),
     [Symbol.asyncDispose]: () => front.close(),

@@ -17,8 +17,7 @@ function endOf(pattern: RegExp, count: number, text: string): number {
 /**
  * A beginning of the text that has the same first `maxTokens` ids, and more ids than that. It needs no tokenizer, so the
  * calling thread can use it to avoid copying a huge text. A text with few spaces and little ASCII punctuation comes back
- * whole, since some tokenizers make one unknown token of all that and read on after it. Of a pair, cut only one text,
- * and only if the other has at most `maxTokens` tokens: the longer of two long texts keeps one token more.
+ * whole, since some tokenizers make one unknown token of all that and read on after it.
  */
 export function prefixFor(text: string, maxTokens: number): string {
   if (text.length <= CHEAP_PER_TOKEN * maxTokens) return text;
