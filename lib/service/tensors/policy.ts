@@ -90,6 +90,8 @@ export class TensorPolicy implements Policy<Rows, Task, Result, Outputs> {
       }
       if (!isAlone && !roles.includes(0)) group += `${at}[${tensor.shape}]${textOf(tensor.data)};`;
     }
+    // Rows with nothing in them can be too many to split.
+    isAlone ||= bytes === 0;
     if (isAlone) sizes[0] = 1;
     const shapes = given.map((tensor) => tensor?.shape);
     const cost = sizes[0];
