@@ -3,6 +3,7 @@
 #include "cpu/machine.h"
 #include "media/gpu_shares.h"
 #include "media/jpeg_rewrite.h"
+#include "media/jpeg_walk.h"
 #include "media/parallel.h"
 #include "media/turbojpeg.h"
 
@@ -11,8 +12,9 @@ namespace {
 
 using Inputs = std::vector<Input*>;
 
-// A thread is worth waking for this many bytes if it reads their codes, and if it only looks for markers.
-constexpr std::size_t kCodedBytesForThread = 32 << 10, kBytesForThread = 3 << 20;
+// A thread is worth waking for this many bytes if it decodes them, if it walks their codes, and if it only looks for
+// markers.
+constexpr std::size_t kCodedBytesForThread = 32 << 10, kWalkedBytesForThread = 64 << 10, kBytesForThread = 3 << 20;
 
 std::size_t threadsFor(const Inputs& files, std::size_t bytesForThread, std::size_t most) {
   std::size_t bytes = 0;
@@ -20,9 +22,10 @@ std::size_t threadsFor(const Inputs& files, std::size_t bytesForThread, std::siz
   return std::max<std::size_t>(std::min({bytes / bytesForThread, most, files.size()}), 1);
 }
 
-void forEachFile(const Inputs& files, std::size_t bytesForThread, void (*work)(Input&)) {
+void forEachFile(const Inputs& files, std::size_t bytesForThread, void (*work)(Input&),
+                 std::size_t mostThreads = cpu::coreCount()) {
   std::atomic<std::size_t> next{0};
-  inParallel(threadsFor(files, bytesForThread, cpu::coreCount()), [&](std::size_t) {
+  inParallel(threadsFor(files, bytesForThread, mostThreads), [&](std::size_t) {
     for (std::size_t i; (i = next++) < files.size() && !isStopping();) work(*files[i]);
   });
 }
@@ -56,6 +59,23 @@ void recode(Input& file) {
 void normalise(Input& file) {
   if (!jpeg::canKeepScan(file.jpeg)) return recode(file);
   file.jpeg = jpeg::rewriteHeader(file.jpeg);
+}
+
+void walk(Input& file) { file.isWhole = jpeg::hasEveryBlock(file.jpeg); }
+
+// The JPEG engine stops where a file's codes do, and reports success. The rest of that picture is then an earlier one,
+// from memory that only the engine can reach. So the host walks the codes meanwhile, and refuses a file that fails.
+void decodeAndWalk(Stream& reader, bool preferHardware, const Inputs& files) {
+  Inputs doubted;
+  for (Input* file : files) {
+    if (!file->isRecoded && !file->jpeg.isProgressive) doubted.push_back(file);
+  }
+  inParallel(doubted.empty() ? 1 : 2, [&](std::size_t i) {
+    if (i == 0) return decodeOnGpu(reader, preferHardware, files);
+    // The other half of the cores is for the threads that feed the GPU.
+    forEachFile(doubted, kWalkedBytesForThread, walk, cpu::coreCount() / 2);
+  });
+  for (Input* file : doubted) file->isDecoded = file->isDecoded && file->isWhole;
 }
 
 }  // namespace
@@ -104,7 +124,7 @@ void decodeAll(Stream& reader, bool preferHardware, std::vector<Input>& all) {
   auto any = [](const Input&) { return true; };
   auto decode = [&](const Inputs& files) {
     if (files.empty() || isStopping()) return;
-    if (reader.device.family == Family::kCuda) return decodeOnGpu(reader, preferHardware, files);
+    if (reader.device.family == Family::kCuda) return decodeAndWalk(reader, preferHardware, files);
     forEachFile(files, kCodedBytesForThread, turbojpeg::decode);
   };
 

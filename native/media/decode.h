@@ -26,6 +26,7 @@ struct Input {
 
   jpeg::File jpeg;         // what a library gets
   bool isRecoded = false;  // every code has been read and written again, so a second try would be no different
+  bool isWhole = false;    // it has passed jpeg::hasEveryBlock()
   Ppm ppm;
 
   // Where its rows of RGB samples go, with no gaps, and whether a library put them there.

@@ -55,9 +55,6 @@ void runGroup(Stream& stream, StreamHandle handle, const Batch& batch, Group& gr
     file.to = next;
     next += file.room();
   }
-  // The JPEG engine stops where a file's data does. The rest of that picture must not be someone else's earlier one.
-  stream.device.driver().fill({scratch.address, 0, 4, bytes / 4}, handle);
-  drain(stream, handle);
   decodeAll(*batch.reader, batch.preferHardware, group.files);
   uploadPpms(scratch, group.files);
 

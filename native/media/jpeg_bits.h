@@ -1,7 +1,10 @@
-// The Huffman codes and the bits of a JPEG scan (T.81, annexes C and F), for jpeg_rewrite.cc.
+// The Huffman codes and the bits of a JPEG scan (T.81, annexes C and F).
 #pragma once
 
+#include <endian.h>
+
 #include <array>
+#include <cstring>
 #include <string>
 
 #include "media/jpeg_file.h"
@@ -55,9 +58,29 @@ class BitReader {
  public:
   BitReader(std::string_view data, Reason atEnd) : data_(data), atEnd_(atEnd) {}
 
+  // Makes 56 bits ready for peek() and drop(), or all that there are. Eight bytes seldom hold an 0xff.
+  void refill() {
+    std::uint64_t word = UINT64_MAX;
+    if (at_ + 8 <= data_.size()) std::memcpy(&word, &data_[at_], 8);
+    if ((~word - 0x0101010101010101) & word & 0x8080808080808080) return refillByBytes();
+    buffer_ |= be64toh(word) >> count_;
+    at_ += (63 - count_) / 8;
+    count_ |= 56;
+  }
+
+  // At most 16.
+  unsigned peek(unsigned count) const { return buffer_ >> 48 >> (16 - count); }
+
+  void drop(unsigned count) {
+    if (count > count_) throw shortage();
+    buffer_ <<= count;
+    count_ -= count;
+  }
+
   // At most 16.
   unsigned take(unsigned count) {
-    const unsigned bits = peek() >> (16 - count);
+    if (count_ < 16) refill();
+    const unsigned bits = peek(count);
     drop(count);
     return bits;
   }
@@ -69,7 +92,8 @@ class BitReader {
   }
 
   unsigned takeSymbol(const Codebook& codebook) {
-    const auto [symbol, length] = codebook.find(peek());
+    if (count_ < 16) refill();
+    const auto [symbol, length] = codebook.find(peek(16));
     if (length == 0) throw count_ < 16 ? shortage() : Reason::kDamaged;
     drop(length);
     return symbol;
@@ -85,22 +109,17 @@ class BitReader {
     at_ = marker_ + 1;
   }
 
+  // Whether more than a byte's padding is left before the next marker.
+  bool hasWholeByte() {
+    refill();
+    return count_ >= 8;
+  }
+
  private:
-  unsigned peek() {
-    if (count_ < 16) refill();
-    return buffer_ >> 48;
-  }
-
-  void drop(unsigned count) {
-    if (count > count_) throw shortage();
-    buffer_ <<= count;
-    count_ -= count;
-  }
-
   Reason shortage() const { return marker_ == data_.size() ? atEnd_ : Reason::kDamaged; }
 
-  void refill() {
-    for (marker_ = data_.size(); count_ <= 56 && at_ < data_.size(); count_ += 8) {
+  void refillByBytes() {
+    for (marker_ = data_.size(); count_ < 56 && at_ < data_.size(); count_ += 8) {
       const std::uint8_t byte = data_[at_];
       if (byte == 0xff) {
         const std::size_t next = std::min(data_.find_first_not_of('\xff', at_ + 1), data_.size());
@@ -116,7 +135,7 @@ class BitReader {
   std::string_view data_;
   Reason atEnd_;
   std::size_t at_ = 0, marker_ = 0;  // the second is where the last refill met a marker's code, or else the end
-  std::uint64_t buffer_ = 0;         // its highest `count_` bits come next, and the rest are 0
+  std::uint64_t buffer_ = 0;         // its highest `count_` bits come next, and the rest are 0 or what follows
   unsigned count_ = 0;
 };
 

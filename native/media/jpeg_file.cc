@@ -269,11 +269,7 @@ class Parser {
       if (file_.height == 0) throw Reason::kDamaged;
       file_.hasHeaderQuirk = true;
     }
-    const Component& lone = file_.components[scan.parts[0].component];
-    const std::size_t units = scan.parts.size() == 1 ? file_.blocksAcross(lone) * file_.blocksDown(lone)
-                                                     : divideUp(file_.width, 8 * file_.mostAcross) *
-                                                           divideUp(file_.height, 8 * file_.mostDown);
-    file_.hasDataQuirk |= restarts != (scan.restartInterval ? (units - 1) / scan.restartInterval : 0);
+    file_.hasDataQuirk |= restarts != (scan.restartInterval ? (file_.unitsIn(scan) - 1) / scan.restartInterval : 0);
   }
 
   bool isComplete() const {

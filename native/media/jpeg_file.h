@@ -84,6 +84,12 @@ struct File {
   // How many blocks of 8 x 8 the picture covers in a component.
   std::size_t blocksAcross(const Component& of) const { return divideUp(width * of.across, 8 * mostAcross); }
   std::size_t blocksDown(const Component& of) const { return divideUp(height * of.down, 8 * mostDown); }
+  // How many MCUs a scan has. In a scan of one component, each is one block.
+  std::size_t unitsIn(const Scan& scan) const {
+    const Component& lone = components[scan.parts[0].component];
+    if (scan.parts.size() == 1) return blocksAcross(lone) * blocksDown(lone);
+    return divideUp(width, 8 * mostAcross) * divideUp(height, 8 * mostDown);
+  }
   bool hasWideTables() const {
     return std::any_of(components.begin(), components.end(), [](auto& of) { return of.quantization.size() > 64; });
   }

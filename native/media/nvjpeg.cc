@@ -114,9 +114,9 @@ unsigned samplingOf(const jpeg::File& file) {
   return sampling;
 }
 
-// The engine accepts wide tables, and then gets the colours wrong.
+// Only these may join a batch. The engine accepts wide tables, and then gets the colours wrong.
 bool isCommon(const jpeg::File& file) {
-  return !file.isProgressive && !file.hasWideTables() && file.colours != jpeg::Colours::kRgb &&
+  return file.hasOneScan() && !file.hasWideTables() && file.colours != jpeg::Colours::kRgb &&
          file.components.size() < 4;
 }
 
@@ -373,7 +373,7 @@ std::shared_ptr<Session> takeSession(Device& device, bool preferHardware) {
 bool suitsCores(const jpeg::File& file) {
   const unsigned sampling = samplingOf(file);
   const bool isUsual = sampling == 0x11 || sampling == 0x111111 || sampling == 0x211111 || sampling == 0x221111;
-  return isCommon(file) && file.hasOneScan() && isUsual;
+  return isCommon(file) && isUsual;
 }
 
 void open(const std::string& path) { api(path); }

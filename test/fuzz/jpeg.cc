@@ -1,8 +1,9 @@
 // Our PPM reader, and our JPEG reader and rewriter, on any bytes. Beside what the sanitizers see, it checks that
-// rewriting is lossless.
+// rewriting is lossless, and that the walk agrees with it.
 #include <cassert>
 
 #include "media/jpeg_rewrite.h"
+#include "media/jpeg_walk.h"
 #include "media/ppm.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
@@ -27,7 +28,17 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const File quick = canKeepScan(file) ? rewriteHeader(file) : File::refused(Reason::kUnsupported);
   assert(!canKeepScan(file) || isPlain(quick));
   const File plain = rewrite(file);
+  // A GPU shows an earlier picture in place of any block that is missing from a file that passes.
+  const bool passes = !file.isProgressive && hasEveryBlock(file);
+  assert(!passes || (plain.reason != Reason::kCutShort && plain.reason != Reason::kDamaged));
+  assert(!canKeepScan(file) || hasEveryBlock(quick) == passes);
   if (plain.reason != Reason::kNone) return 0;
+  assert(hasEveryBlock(plain));
+  // Its last byte holds a part of its last block.
+  File cut = plain;
+  std::string_view& codes = cut.scans[0].data;
+  codes.remove_suffix(codes.size() > 1 && codes[codes.size() - 2] == '\xff' ? 2 : 1);
+  assert(!hasEveryBlock(cut));
   assert(isPlain(plain) && rewrite(plain).bytes == plain.bytes);
   assert(!canKeepScan(file) || rewrite(quick).bytes == plain.bytes);
   return 0;

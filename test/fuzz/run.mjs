@@ -9,7 +9,7 @@ import { parseArgs, promisify } from 'node:util';
 
 const READERS = {
   jpeg: {
-    sources: ['media/exif.cc', 'media/jpeg_file.cc', 'media/jpeg_rewrite.cc', 'media/ppm.cc'],
+    sources: ['media/exif.cc', 'media/jpeg_file.cc', 'media/jpeg_rewrite.cc', 'media/jpeg_walk.cc', 'media/ppm.cc'],
     seeds: 'test/media/jpeg',
     extension: '.jpg',
   },

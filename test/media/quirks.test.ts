@@ -1,4 +1,5 @@
 // Whole pictures in files as real programs write them, and pictures that only seem whole.
+import { decodeReasons } from 'pinring';
 import { describe, expect, test } from 'vitest';
 import { onGpu } from '../support/index.ts';
 import { bySharp, canDecode, decodeAll, fixture, jpeg, meanDifference, picture, sharp, TOLERANCE } from './pictures.ts';
@@ -139,22 +140,35 @@ describe.skipIf(!canDecode).each(onGpu ? [true, false] : [true])('with hardware:
     expect(cases.filter((_, i) => ok[i]).map(({ name }) => name)).toEqual([]);
   }, 60_000);
 
-  test('a cut picture that was given an end marker shows nothing of an earlier one', async () => {
-    const [file, restarts] = [await jpeg(320, 240), fixture('restarts')];
-    const cut = [file.subarray(0, file.length >> 1), restarts.subarray(0, places(restarts, ...RESTARTS).at(-1))];
-    const after = async (background) => {
-      const earlier = sharp({ create: { width: 320, height: 240, channels: 3, background } }).jpeg();
-      await decodeAll(Array(8).fill(await earlier.toBuffer()), { ...SIZE, hardware });
-      return await decodeAll(
-        cut.map((it) => join(it, hex('ffd9'))),
-        { ...SIZE, hardware },
-      );
-    };
-    const [first, second] = [await after('red'), await after('blue')];
-    expect(meanDifference(first.images[0], second.images[0])).toBe(0);
-    // Only a count of restarts shows this to a GPU.
-    expect(first.ok.slice(onGpu ? 1 : 0)).toEqual(onGpu ? [0] : [0, 0]);
-  }, 30_000);
+  // A GPU's engine would leave an earlier picture where the codes stop. A batch of over 100 takes other paths.
+  test.each([1, 60])(
+    'a cut picture that was given an end marker shows nothing of an earlier one, nor does an invalid code: %i of each',
+    async (copies) => {
+      const [file, small, restarts, scans] = [await jpeg(320, 240), ...['422', 'restarts', 'three-scans'].map(fixture)];
+      const cut = (whole, at) => [join(whole.subarray(0, at), hex('ffd9')), 'cut short'];
+      // No code is all ones. libjpeg-turbo looks for invalid ones only in a file's last kilobytes.
+      const middle = (places(small, 0xda)[0] + small.length) >> 1;
+      const kinds = [
+        cut(file, file.length >> 1),
+        cut(file, -4),
+        cut(restarts, places(restarts, ...RESTARTS).at(-1)),
+        cut(restarts, -6),
+        cut(scans, -6),
+        [insert(small, middle, hex('ff00'.repeat(8))), 'damaged'],
+        [file, decodeReasons[0]],
+      ];
+      const cases = Array(copies).fill(kinds).flat();
+      const options = { ...SIZE, hardware };
+      const earlier = sharp({ create: { width: 320, height: 240, channels: 3, background: 'red' } }).jpeg();
+      await decodeAll(Array(cases.length).fill(await earlier.toBuffer()), options);
+      const files = cases.map(([bytes]) => bytes);
+      const { ok, reasons, images } = await decodeAll(files, options);
+      expect(reasons).toEqual(cases.map(([, reason]) => reason));
+      expect(ok).toEqual(files.map((it) => Number(it === file)));
+      expect(images.map((image) => Number(image.some(Boolean)))).toEqual(ok);
+    },
+    30_000,
+  );
 
   test('a progressive picture too large to hold as coefficients decodes', async () => {
     const { ok, images } = await decodeAll([blank(4800, 4)], { width: 2, height: 2, hardware });
