@@ -12,6 +12,8 @@ export interface Load {
   texts: number;
   /** Whether the replies are real ones. */
   isChecked: boolean;
+  /** Whether to note when each reply came. */
+  isTimed?: boolean;
   seconds: number;
   samples: number;
 }
@@ -28,6 +30,8 @@ export interface Part extends Load {
 export interface Counts {
   replies: number[];
   us: number[];
+  /** With `isTimed`, by `Date.now()`. */
+  cameMs: number[];
 }
 
 const load: Part = JSON.parse(process.argv[2]);
@@ -44,7 +48,7 @@ const requests = load.texts === 0 ? [request([given.short], given.shortVector)] 
 for (let end = (load.part + 1) * load.texts; end > 0 && end <= given.texts.length; end += load.parts * load.texts)
   requests.push(request(given.texts.slice(end - load.texts, end), given.vectors[end / CHECK_EVERY - 1]));
 
-const counts: Counts = { replies: new Array(load.samples).fill(0), us: [] };
+const counts: Counts = { replies: new Array(load.samples).fill(0), us: [], cameMs: [] };
 let [next, checked] = [0, 0];
 
 function check(reply: Buffer, { expected, count }: (typeof requests)[number]): void {
@@ -79,6 +83,7 @@ function client(): void {
     const sample = Math.floor((Date.now() - load.startMs) / (1000 * load.seconds));
     if (sample >= 0 && sample < load.samples) {
       counts.replies[sample]++;
+      if (load.isTimed) counts.cameMs.push(Date.now());
       if (load.connections === 1) counts.us.push(1000 * (performance.now() - sentAt));
     }
     if (load.texts === 1 || checked === 0 || Math.random() < 1 / 8) check(Buffer.concat(pieces), sent);

@@ -1,34 +1,43 @@
-"""sentence-transformers behind aiohttp, with a batcher: peer.py MODEL DEVICE. Prints its URL when it is ready."""
+"""sentence-transformers behind aiohttp, with a batcher: peer.py MODEL DEVICE FILE GATHERED.
+
+It encodes GATHERED texts at a time, and warms up on those in FILE. Prints its URL when it is ready.
+"""
 import asyncio
 import base64
+import json
 import signal
 import sys
+from pathlib import Path
 
 # The slow imports go on while others are measured. The GPU is left alone until SIGUSR1.
 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
 
 import numpy as np
+import torch
 from aiohttp import web
 from sentence_transformers import SentenceTransformer
 
-# encode() sorts what it is given by length, so gathering several batches at once spares padding.
-GATHERED, BATCH = 1024, 256
+BATCH = 256
 
 signal.sigwait({signal.SIGUSR1})
-name, device = sys.argv[1:]
+name, device, file, gathered = *sys.argv[1:4], int(sys.argv[4])
+# cuDNN's attention makes a plan for each new shape, and nearly every batch has one.
+torch.backends.cuda.enable_cudnn_sdp(False)
 model = SentenceTransformer(name, device=device)
 if device != "cpu":
     model.half()
-model.encode(["warm"] * BATCH)
+
+
+async def encode(texts):
+    return (await asyncio.to_thread(model.encode, texts, batch_size=BATCH)).astype(np.float32)
 
 
 async def batcher(waiting):
     while True:
         calls = [await waiting.get()]
-        while not waiting.empty() and sum(len(texts) for texts, _ in calls) < GATHERED:
+        while not waiting.empty() and sum(len(texts) for texts, _ in calls) < gathered:
             calls.append(waiting.get_nowait())
-        texts = [text for each, _ in calls for text in each]
-        vectors = (await asyncio.to_thread(model.encode, texts, batch_size=BATCH)).astype(np.float32)
+        vectors = await encode([text for each, _ in calls for text in each])
         for each, answer in calls:
             if not answer.done():
                 answer.set_result(vectors[: len(each)])
@@ -36,6 +45,9 @@ async def batcher(waiting):
 
 
 async def main():
+    texts = json.loads(Path(file).read_bytes())["texts"]
+    for lap in range(3):
+        await encode(texts[lap * gathered : (lap + 1) * gathered])
     waiting = asyncio.Queue()
 
     async def embeddings(request):

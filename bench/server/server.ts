@@ -17,6 +17,8 @@ const FILE = join(FOLDER, 'server-load.json');
 const LEAD_MS = 1200;
 const BATCHES = { texts: 32, connections: 128 };
 const SINGLES = { texts: 1, connections: 512 };
+/** The peer encodes this many requests at once. It sorts their texts by length, which spares padding. */
+const GATHERED = 32;
 
 const rate = (us: number[], what: string): string => `${Math.round(1e6 / median(us))} ${what} a second`;
 
@@ -34,6 +36,13 @@ async function mapAlone(embed: Embedder, texts: string[], samples: number): Prom
   return marks.slice(1).map((mark, at) => (1000 * (mark - marks[at])) / texts.length);
 }
 
+/** The peer answers in bursts, so only the time from a reply to the same place in a later burst tells its rate. */
+function betweenBursts(all: Counts[]): number[] {
+  const times = all.flatMap(({ cameMs }) => cameMs).sort((a, b) => a - b);
+  const replies = GATHERED * Math.floor((times.length - 1) / GATHERED);
+  return replies > 0 ? [(1000 * (times[replies] - times[0])) / (replies * BATCHES.texts)] : [];
+}
+
 /** Microseconds for each text in each sample, or with one connection for each request. */
 async function generate(report: Report, server: Launched, settings: Partial<Load> & typeof BATCHES): Promise<number[]> {
   const load: Load = { port: await server.port, isChecked: true, ...report.effort, ...settings };
@@ -48,6 +57,7 @@ async function generate(report: Report, server: Launched, settings: Partial<Load
       ]),
     ),
   );
+  if (load.isTimed) return betweenBursts(all);
   if (load.connections === 1) return all[0].us;
   return all[0].replies.map(
     (_, at) => (1e6 * load.seconds) / (load.texts * all.reduce((sum, it) => sum + it.replies[at], 0)),
@@ -55,7 +65,8 @@ async function generate(report: Report, server: Launched, settings: Partial<Load
 }
 
 async function measure(report: Report, start: typeof launch): Promise<void> {
-  const python = report.peers ? start('python3', ['-B', here('./peer.py'), MINILM, Stream.current.device]) : undefined;
+  const peer = [here('./peer.py'), MINILM, Stream.current.device, FILE, String(GATHERED * BATCHES.texts)];
+  const python = report.peers ? start('python3', ['-B', ...peer]) : undefined;
   const servers = report.runtimes.map(({ name, path }) => ({
     name,
     ours: start(path, [...SERVE, `minilm=${MINILM}`]),
@@ -94,9 +105,9 @@ async function measure(report: Report, start: typeof launch): Promise<void> {
     report.skip('sentence-transformers: it needs python3 with sentence_transformers and aiohttp');
   });
   if (!python || !hasPeer) return;
-  // It answers many requests at one moment, so it needs one long sample.
-  const long = { ...BATCHES, seconds: Math.max(3, 16 * report.effort.seconds), samples: 1 };
-  const peerUs = add('sentence-transformers and aiohttp, 32 texts', await generate(report, python, long));
+  const peerSamples = await generate(report, python, { ...BATCHES, isTimed: true, seconds: 3, samples: 1 });
+  if (peerSamples.length === 0) return report.skip('sentence-transformers: it answered too little to be timed');
+  const peerUs = add('sentence-transformers and aiohttp, 32 texts', peerSamples);
   for (const [name, us] of batches)
     report.ratio(`speed-up over sentence-transformers, ${name}`, peerUs, us, 'at least', 6);
 }

@@ -35,7 +35,8 @@ async function time(warm: number, samples: number, items: number, work: () => Pr
 const extract = await pipeline('feature-extraction', XENOVA, options);
 const embed = (text: string) => extract(text, { pooling: 'mean', normalize: true });
 const vectors: number[][] = [];
-const concurrent = await time(1, 3, texts.length, () => {
+// One lap shows a provider every shape, but the runtime is still compiling transformers.js in the next.
+const concurrent = await time(2, 3, texts.length, () => {
   let next = 0;
   const caller = async (): Promise<void> => {
     for (let at = next++; at < texts.length; at = next++) {
@@ -45,7 +46,7 @@ const concurrent = await time(1, 3, texts.length, () => {
   };
   return Promise.all(Array.from({ length: CALLERS }, caller));
 });
-const single = await time(texts.length / 4, texts.length / 2, 1, () => embed(SHORT_TEXT));
+const single = await time(texts.length, texts.length / 2, 1, () => embed(SHORT_TEXT));
 await extract.dispose();
 
 const timings: Timings = { concurrent, single, token: [], vectors, generated: '' };
