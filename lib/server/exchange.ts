@@ -11,8 +11,8 @@ export interface Exchange {
   readonly signal: AbortSignal;
   /** `name` is in lower case. */
   header(name: string): string | undefined;
-  /** Tells `meter` of each piece as it arrives. If that throws, the rest is thrown away. */
-  read(meter: Meter): Promise<Buffer>;
+  /** Tells `meter` of each piece as it arrives. If that throws, the rest is thrown away. Ends with one call of `done` or `fail`. */
+  read(meter: Meter, done: (body: Uint8Array) => void, fail: (error: unknown) => void): void;
 }
 
 export interface Meter {

@@ -65,7 +65,7 @@ function match(field: string, list: unknown, ports: readonly TensorInfo[]): [Ten
   });
 }
 
-function readInputs(service: Service, list: unknown, binary: Buffer): Tensors {
+function readInputs(service: Service, list: unknown, binary: Uint8Array): Tensors {
   let used = 0;
   const entries = match('inputs', list, [...service.inputs, ...service.optionalInputs]).map(
     ([port, { datatype, shape, data }, parameters]) => {
@@ -135,7 +135,7 @@ function writeReply(head: Fields, wanted: Wanted[], outputs: Tensors): Reply {
 }
 
 // This is not async, so that nothing refers to the body while its tensors wait.
-export function infer(model: Served<'onnx'>, body: Buffer, share: Share, exchange: Exchange): Promise<Reply> {
+export function infer(model: Served<'onnx'>, body: Uint8Array, share: Share, exchange: Exchange): Promise<Reply> {
   const { name, service } = model;
   const jsonBytes = Number(exchange.header(JSON_LENGTH) ?? body.length);
   if (!Number.isInteger(jsonBytes) || jsonBytes < 0 || jsonBytes > body.length) {

@@ -45,23 +45,29 @@ class BunExchange implements Exchange {
     return this.#request.headers.get(name) ?? undefined;
   }
 
-  async read(meter: Meter): Promise<Buffer> {
-    let body: Buffer;
-    if (Number(this.header('content-length')) <= SHORT_BODY_BYTES) {
-      body = Buffer.from(await this.#request.arrayBuffer());
-      meter.received(body.length);
-    } else {
-      const pieces: Uint8Array[] = [];
-      for await (const piece of this.#request.body ?? []) {
-        meter.received(piece.length);
-        pieces.push(piece);
+  read(meter: Meter, done: (body: Uint8Array) => void, fail: (error: unknown) => void): void {
+    const request = this.#request;
+    const isShort = Number(this.header('content-length')) <= SHORT_BODY_BYTES;
+    (isShort ? request.bytes() : readPieces(request, meter)).then((body) => {
+      try {
+        if (isShort) meter.received(body.length);
+      } catch (error) {
+        return fail(error);
       }
-      body = Buffer.concat(pieces);
-    }
-    // A client that waits for the model is not idle.
-    this.#server.timeout(this.#request, 0);
-    return body;
+      // A client that waits for the model is not idle.
+      this.#server.timeout(request, 0);
+      done(body);
+    }, fail);
   }
+}
+
+async function readPieces(request: Request, meter: Meter): Promise<Uint8Array> {
+  const pieces: Uint8Array[] = [];
+  for await (const piece of request.body ?? []) {
+    meter.received(piece.length);
+    pieces.push(piece);
+  }
+  return Buffer.concat(pieces);
 }
 
 /** Only a stream shows how much of a reply the client has taken. */

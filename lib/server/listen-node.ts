@@ -5,6 +5,9 @@ import type { AddressInfo, Socket } from 'node:net';
 import { onAbort } from '../abort.ts';
 import { type Exchange, type Handler, IDLE_SECONDS, type Listener, type Meter, pathOf } from './exchange.ts';
 
+/** Clients are told a second less, so that none sends a request just as its connection is closed. */
+const KEEP_ALIVE = `timeout=${IDLE_SECONDS - 1}`;
+
 /** Making a signal takes longer than a short request does, so a connection's requests share one. */
 class Connection {
   readonly signal: AbortSignal;
@@ -41,42 +44,42 @@ class NodeExchange implements Exchange {
     return this.#request.headers[name] as string | undefined;
   }
 
-  read(meter: Meter): Promise<Buffer> {
-    const request = this.#request;
-    return new Promise((resolve, reject) => {
-      const pieces: Buffer[] = [];
-      const end = (): void => {
-        resolve(pieces.length === 1 ? pieces[0] : Buffer.concat(pieces));
-        pieces.length = 0;
-      };
-      const add = (piece: Buffer): void => {
-        try {
-          meter.received(piece.length);
-          pieces.push(piece);
-        } catch (error) {
-          // The request goes on flowing, since many clients read no reply until they have sent everything.
-          request.off('data', add).off('end', end);
-          pieces.length = 0;
-          reject(error);
-        }
-      };
-      request.on('data', add).on('end', end).on('error', reject);
-    });
+  read(meter: Meter, done: (body: Uint8Array) => void, fail: (error: unknown) => void): void {
+    let pieces: Buffer[] | undefined = [];
+    const refuse = (error: unknown): void => {
+      if (pieces) fail(error);
+      // The request goes on flowing, since many clients read no reply until they have sent everything.
+      pieces = undefined;
+    };
+    const add = (piece: Buffer): void => {
+      try {
+        if (pieces) meter.received(piece.length);
+        pieces?.push(piece);
+      } catch (error) {
+        refuse(error);
+      }
+    };
+    const end = (): void => {
+      const body = pieces?.length === 1 ? pieces[0] : pieces && Buffer.concat(pieces);
+      pieces = undefined;
+      if (body) done(body);
+    };
+    this.#request.on('data', add).on('end', end).on('error', refuse);
   }
 }
 
 export async function listenWithNode(handle: Handler, host: string, port: number): Promise<Listener> {
   const connections = new WeakMap<Socket, Connection>();
-  const server = createServer({ keepAliveTimeout: IDLE_SECONDS * 1000 }, (request, response) => {
+  // Node's limit between requests would make two timers for each. The connection's own timer, below, does that work too.
+  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const connection = connections.get(request.socket) as Connection;
     connection.unanswered.add(request);
     handle(new NodeExchange(request, connection.signal), ({ status, headers, body }, sent) => {
       connection.unanswered.delete(request);
       if (connection.signal.aborted) return sent();
       connection.unsent.add(sent);
-      const bytes = typeof body === 'string' ? Buffer.from(body) : body;
-      response.writeHead(status, { 'content-length': bytes.length, ...headers });
-      response.end(bytes, () => connection.unsent.delete(sent) && sent());
+      response.writeHead(status, { 'content-length': Buffer.byteLength(body), 'keep-alive': KEEP_ALIVE, ...headers });
+      response.end(body, () => connection.unsent.delete(sent) && sent());
     });
   });
   server.on('connection', (socket) => connections.set(socket, new Connection(socket)));

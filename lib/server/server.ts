@@ -19,7 +19,7 @@ export interface ServerOptions {
 }
 
 /** A route that takes a body, and runs a model. */
-type Work = (body: Buffer, share: Share, exchange: Exchange) => Promise<Reply>;
+type Work = (body: Uint8Array, share: Share, exchange: Exchange) => Promise<Reply>;
 
 const MODEL_ROUTE = /^\/v2\/models\/(.+?)(?:\/versions\/([^/]+))?(?:\/(ready|config|infer))?$/;
 /** How long a draining server whose models are idle waits for clients that are slow to send or to read. */
@@ -101,10 +101,14 @@ export class Server {
     }
     if (typeof route !== 'function') return answer(route);
     const work = route;
-    exchange
-      .read(share)
-      .then((body) => work(body, share, exchange))
-      .then(answer, fail);
+    const start = (body: Uint8Array): void => {
+      try {
+        work(body, share, exchange).then(answer, fail);
+      } catch (error) {
+        fail(error);
+      }
+    };
+    exchange.read(share, start, fail);
   };
 
   #admit(exchange: Exchange): Reply | Work {

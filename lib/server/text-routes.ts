@@ -28,7 +28,12 @@ function textsOf(input: unknown): string[] | number[][] {
 }
 
 // This is not async, so that nothing refers to the body while its texts wait.
-export function embeddings(models: readonly Served[], body: Buffer, share: Share, signal: AbortSignal): Promise<Reply> {
+export function embeddings(
+  models: readonly Served[],
+  body: Uint8Array,
+  share: Share,
+  signal: AbortSignal,
+): Promise<Reply> {
   const request = parseObject(body);
   const { name, service: embed } = findModel(models, 'embedder', request.model);
   const texts = textsOf(request.input);
@@ -48,7 +53,7 @@ export function embeddings(models: readonly Served[], body: Buffer, share: Share
   });
 }
 
-export function rerank(models: readonly Served[], body: Buffer, share: Share, signal: AbortSignal): Promise<Reply> {
+export function rerank(models: readonly Served[], body: Uint8Array, share: Share, signal: AbortSignal): Promise<Reply> {
   const { model, query, documents, top_n, return_documents } = parseObject(body);
   const { name, service } = findModel(models, 'reranker', model);
   if (!isString(query)) throw badRequest("'query' must be a string.");

@@ -42,13 +42,16 @@ function withPrompt(texts: Texts, prompt: string): Iterable<Request> | AsyncIter
 }
 
 function makeEmbed(front: Front<Plan>): Omit<Embedder, keyof TextModel> {
-  async function embedAny(texts: unknown, options: TextCallOptions | undefined): Promise<unknown> {
-    const { prompt, usage, ...rest } = checkOptions('embed()', options, EMBED_KEYS);
-    const settings = { prompt: promptFor(front.info, prompt), usage };
-    return front.run(
-      Array.isArray(texts) ? new Request(texts, all, settings) : new Request([texts], only, settings),
-      rest,
-    );
+  // An async function would cost each call three more microtasks.
+  function embedAny(texts: unknown, options: TextCallOptions | undefined): Promise<unknown> {
+    try {
+      const { prompt, usage, signal, priority } = checkOptions('embed()', options, EMBED_KEYS);
+      const settings = { prompt: promptFor(front.info, prompt), usage };
+      const request = Array.isArray(texts) ? new Request(texts, all, settings) : new Request([texts], only, settings);
+      return front.run(request, { signal, priority });
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   const embed = (texts: unknown, options?: TextCallOptions): Promise<unknown> =>

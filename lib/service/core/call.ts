@@ -55,17 +55,18 @@ export class Call implements Sink {
   }
 
   #startParts(call: Parts<Item, unknown>, isLow: boolean, isLimited: boolean): void {
-    const answers = new Array(call.parts.length);
+    const { parts } = call;
+    const answers = new Array(parts.length);
     let missing = answers.length;
     const reject = (reason: unknown): void => this.reject(reason);
     this.#parts = [];
-    for (const [at, item] of call.parts.entries()) {
+    for (let at = 0; at < parts.length; at++) {
       const resolve = (answer: unknown): void => {
         answers[at] = answer;
         if (--missing === 0) this.resolve(call.join(answers));
       };
       const weight = at === answers.length - 1 ? 1 : 0;
-      this.#parts.push(this.#dispatcher.add(item, { resolve, reject }, isLow, weight, isLimited));
+      this.#parts.push(this.#dispatcher.add(parts[at], { resolve, reject }, isLow, weight, isLimited));
     }
     if (missing === 0) this.resolve(call.join(answers));
   }
