@@ -47,7 +47,7 @@ export const SlotWord = {
 } as const;
 
 /** Float64 values of one slot, counted from its first word. */
-export const SlotNumber = { index: 3, value: 4, claimedAt: 5, publishedAt: 6, clearFactor: 7 } as const;
+export const SlotNumber = { index: 3, value: 4, claimedAt: 5, publishedAt: 6, needsZeros: 7 } as const;
 
 export interface Dimensions {
   readonly consumers: number;

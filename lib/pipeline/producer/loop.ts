@@ -182,7 +182,7 @@ export class ProducerLoop implements Loop, Filler {
         continue;
       }
       // All of it, since the slot's last producer may have written anywhere, whatever it published.
-      if (headers.number(slot, SlotNumber.clearFactor)) this.views.input.slots[slot].fill(0);
+      if (headers.number(slot, SlotNumber.needsZeros)) this.views.input.slots[slot].fill(0);
       const held = new HeldSlot(this, slot, task);
       if (this.#timeoutMs < Infinity && !HeldSlot.hasTask(held))
         this.#heartbeat ??= setInterval(() => this.#status.beat(), Math.min(this.#timeoutMs / 4, 1000)).unref();

@@ -364,7 +364,7 @@ export class SlotTable implements ValueStore {
     if (this.#used++ === 0) this.counters.setBusy(true, now());
     this.#out++;
     const { needsZeros } = recipient;
-    headers.setNumber(record.slot, SlotNumber.clearFactor, needsZeros && record.contents !== 'zeros' ? 1 : 0);
+    headers.setNumber(record.slot, SlotNumber.needsZeros, needsZeros && record.contents !== 'zeros' ? 1 : 0);
     record.contents = needsZeros ? 'batch' : 'other';
     record.begin(this.#nextIndex++, task, hasTask, recipient);
     headers.setNumber(record.slot, SlotNumber.index, record.index);
