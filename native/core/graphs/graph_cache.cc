@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kMaxNodes = 16384;
 constexpr unsigned kSightingsToBuild = 3;
 constexpr std::size_t kMaxSightings = 4096;
+// A group's graph is idle if at least this many bursts have gone by without it.
+constexpr std::uint64_t kIdleBursts = 256;
 
 // Building a node costs as much as two or three launches, and each graph costs four nodes more. So building has a
 // budget. It starts with an allowance, and every launch earns a little back. A job whose lists seldom recur then loses
@@ -30,8 +32,9 @@ std::optional<GraphCache::Replay> GraphCache::find(const CommandList& list, std:
     found = graphs_.find(shared);
     bool hasShared = found != graphs_.end();
     const Key& wanted = hasShared ? own : shared;
-    bool fits = !hasShared || (groupNodes_ + list.size() <= kMaxNodes / 2 && nodes_ + list.size() <= kMaxNodes);
-    if (fits && isWorthBuilding(wanted, list.size())) {
+    auto fits = [&] { return groupNodes_ + list.size() <= kMaxNodes / 2 && nodes_ + list.size() <= kMaxNodes; };
+    if (hasShared && !fits()) evictIdleGroups();
+    if ((!hasShared || fits()) && isWorthBuilding(wanted, list.size())) {
       // Evict only if the lookup found nothing. Otherwise `found`, which is the fallback, might be evicted.
       if (!hasShared && nodes_ + list.size() > kMaxNodes) evictDownTo(kMaxNodes / 2);
       if (auto replay = build(wanted, list)) return replay;
@@ -84,13 +87,29 @@ std::optional<GraphCache::Replay> GraphCache::build(const Key& key, const Comman
 void GraphCache::evictDownTo(std::size_t nodes) {
   std::vector<GraphHandle> evicted;
   auto byAge = [](auto& a, auto& b) { return a.second.usedAt < b.second.usedAt; };
-  while (nodes_ > nodes) {
-    auto oldest = std::min_element(graphs_.begin(), graphs_.end(), byAge);
-    evicted.push_back(oldest->second.handle);
-    nodes_ -= oldest->second.list.size();
-    if (oldest->first.second != kNoGroup) groupNodes_ -= oldest->second.list.size();
-    graphs_.erase(oldest);
+  while (nodes_ > nodes) evicted.push_back(forget(std::min_element(graphs_.begin(), graphs_.end(), byAge)));
+  destroy(std::move(evicted));
+}
+
+// Bursts grow as a job warms up, and the graphs of the smaller ones must not keep the room.
+void GraphCache::evictIdleGroups() {
+  if (clock_ < sweptAt_ + kIdleBursts) return;
+  std::vector<GraphHandle> evicted;
+  for (auto it = graphs_.begin(); it != graphs_.end();) {
+    auto graph = it++;
+    if (graph->first.second != kNoGroup && graph->second.usedAt <= sweptAt_) evicted.push_back(forget(graph));
   }
+  sweptAt_ = clock_;
+  destroy(std::move(evicted));
+}
+
+GraphHandle GraphCache::forget(std::map<Key, Graph>::iterator graph) {
+  nodes_ -= graph->second.list.size();
+  if (graph->first.second != kNoGroup) groupNodes_ -= graph->second.list.size();
+  return graphs_.extract(graph).mapped().handle;
+}
+
+void GraphCache::destroy(std::vector<GraphHandle> evicted) {
   if (evicted.empty()) return;
   whenUnparked({&device_}, [&device = device_, evicted] {
     for (GraphHandle graph : evicted) device.driver().destroyGraph(graph);

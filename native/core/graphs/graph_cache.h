@@ -48,13 +48,16 @@ class GraphCache {
   bool isWorthBuilding(const Key&, std::size_t nodes);
   std::optional<Replay> build(const Key&, const CommandList&);
   void evictDownTo(std::size_t nodes);
+  void evictIdleGroups();
+  GraphHandle forget(std::map<Key, Graph>::iterator);
+  void destroy(std::vector<GraphHandle>);
 
   Device& device_;
   std::map<Key, Graph> graphs_;
   std::unordered_map<std::uint64_t, unsigned> sightings_;
   std::vector<std::size_t> changed_;
   std::size_t nodes_ = 0, groupNodes_ = 0;
-  std::uint64_t clock_ = 0;
+  std::uint64_t clock_ = 0, sweptAt_ = 0;
   double spentNodes_ = 0;  // what building has cost, less what launching has earned since
 };
 
