@@ -53,6 +53,7 @@ test('polling resumes when only the sleeping keeps the waits long, and costs lit
 test.each([
   ['steady and quick', [[20, 0.03, 0.01]], true, true],
   ['steady, with a small model', [[20, 0.6, 0.1]], true, true],
+  ['steady, with work of its own between calls', [[20, 0.6, 0.7]], true, true],
   ['steady, with a large model', [[20, 5, 0.1]], false, false],
   ['steady, and just too slow', [[60, 2, 0.1]], false, false],
   ['rare and quick', [[20, 0.2, 10]], true, false],

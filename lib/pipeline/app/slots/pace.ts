@@ -2,13 +2,13 @@
 // For the application's thread. Times are in milliseconds.
 
 /** A caller is steady if it asks again this soon after a result. */
-const STEADY_GAP_MS = 0.4;
+const STEADY_GAP_MS = 1;
 /** The longest wait that is polled for. Waking a thread costs up to 0.1 ms, which a longer wait hardly shows. */
 const STEADY_WAIT_MS = 1.5;
 /** The same for other callers. With the consumer's polling, 100 calls a second then take under a tenth of a core. */
 const RARE_WAIT_MS = 0.45;
 /** Longer gaps count as this long, so that one pause does not end the polling. */
-const LONGEST_GAP_MS = 1;
+const LONGEST_GAP_MS = 2.5;
 /** Waits may be too long only because the threads sleep. So after this many near misses, polling gets another try. */
 const MISSES_TO_RETRY = 64;
 
