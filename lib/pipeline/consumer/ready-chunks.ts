@@ -9,6 +9,8 @@ import type { SlotViews } from '../shared/slot-views.ts';
 /** A burst shares its copies, its graph and its release, up to about this much of the device's time. */
 const BURST_MS = 0.5;
 const MAX_BURST = 64;
+/** Chunks this quick form the largest bursts. Their time is mostly this thread's, so smaller bursts would only add to it. */
+const QUICK_CHUNK_MS = 0.05;
 /** Each size of burst needs a graph of its own, so larger bursts are cut to a multiple of this. */
 const SIZE_STEP = 8;
 
@@ -31,7 +33,10 @@ export class ReadyChunks {
   /** How many of `slots` to begin now. The device has `queued` chunks to do, of about `chunkMs` each. */
   nextBurst(chunkMs: number, queued: number): number {
     const { ring } = this.#views;
-    const most = Math.max(1, Math.min(MAX_BURST, ring.slots >> 2, Math.floor(BURST_MS / chunkMs)));
+    const isQuick = chunkMs < QUICK_CHUNK_MS && ring.slots >> 2 >= MAX_BURST;
+    const most = isQuick
+      ? MAX_BURST
+      : Math.max(1, Math.min(ring.slots >> 2, Math.floor(BURST_MS / chunkMs), MAX_BURST));
     // The group size is a power of two. It shrinks only when far too large, since each change needs new graphs.
     if (most >= 2 * this.groupSize || most < 0.7 * this.groupSize) this.groupSize = 1 << (31 - Math.clz32(most));
     this.#take();

@@ -16,6 +16,8 @@ const [WRITTEN, READ, SLEEPS, SIDE_WORDS] = [0, 32, 64, 96];
 const TURN_BYTES = 512 << 10;
 /** After this long it lets other threads have its core, since it may be waiting for one of them. */
 const UNYIELDING_MS = 0.05;
+/** How long the parent looks in one turn. Each turn makes garbage, and collecting that would delay an answer. */
+const PARENT_LOOK_MS = 0.03;
 
 export interface ChannelEnds extends Pages {
   receive(message: unknown): void;
@@ -51,6 +53,7 @@ export class Channel {
   readonly #other: Int32Array;
   readonly #outRing: Uint8Array;
   readonly #inRing: Uint8Array;
+  readonly #lookMs: number;
   readonly #sending = new Parts();
   readonly #filling = new Parts();
   /** A message is the length of its JSON, the JSON, and its binary parts. This is the one that `#filling` holds. */
@@ -63,12 +66,13 @@ export class Channel {
   #isLookDue = false;
   #isClosed = false;
 
-  /** `side` is 0 in one process, and 1 in the other. */
+  /** `side` is 0 in the parent, and 1 in the child, whose event loop must look for the device's results too. */
   constructor(file: number, side: 0 | 1, ends: ChannelEnds) {
     const buffer = addon().mapMemoryFile(file, 0, CHANNEL_BYTES);
     const wordsOf = (of: number): Int32Array => new Int32Array(buffer, of * SIDE_WORDS * 4, SIDE_WORDS);
     const ringOf = (of: number): Uint8Array => new Uint8Array(buffer, HEADER_BYTES + of * RING_BYTES, RING_BYTES);
     this.#ends = ends;
+    this.#lookMs = side === 0 ? PARENT_LOOK_MS : 0;
     [this.#own, this.#other] = [wordsOf(side), wordsOf(1 - side)];
     [this.#outRing, this.#inRing] = [ringOf(side), ringOf(1 - side)];
     this.#filling.queue.push(this.#length);
@@ -124,6 +128,8 @@ export class Channel {
 
   readonly #lookNow = (): void => {
     this.#isLookDue = false;
+    const until = Math.min(now() + this.#lookMs, this.#pollUntil);
+    while (this.#sending.queue.length === 0 && this.#unread() === 0 && now() < until);
     this.look();
   };
 

@@ -31,6 +31,13 @@ const BOOTSTRAP = `/* pinring service */ Promise.all(['fs', 'vm', 'module'].map(
 // Flags and preloaded scripts are for the application. In the child they would wait for a debugger, or take its ports.
 const RUNTIME_SETTINGS = /^(NODE_OPTIONS|BUN_OPTIONS|BUN_INSPECT.*)$/;
 const RUNTIME_FLAGS = process.versions.bun ? ['--config=/dev/null'] : [];
+const CHILD_SETTINGS = {
+  PINRING_CHILD: '1',
+  // Makes a program from `bun build --compile` act as Bun itself.
+  BUN_BE_BUN: '1',
+  // Only JPEG decoding gains from more hardware queues. With 32, the driver takes seconds to report a fault.
+  CUDA_DEVICE_MAX_CONNECTIONS: '8',
+};
 
 function startChild(channelFile: number, memory: CallMemory): ChildProcess {
   // A single-file executable that ignores its arguments would start itself without end.
@@ -47,8 +54,7 @@ function startChild(channelFile: number, memory: CallMemory): ChildProcess {
     return spawn(process.execPath, [...RUNTIME_FLAGS, '-e', BOOTSTRAP], {
       // Neither runtime starts in a folder that has been deleted.
       cwd: existsSync(readlinkSync('/proc/self/cwd')) ? undefined : '/',
-      // BUN_BE_BUN makes a program from `bun build --compile` act as Bun itself.
-      env: { ...env, BUN_BE_BUN: '1', PINRING_CHILD: '1', PINRING_ADDON: addon().path },
+      env: { ...env, ...CHILD_SETTINGS, PINRING_ADDON: addon().path },
       stdio: ['pipe', 'pipe', 'inherit', script, channelFile, memory.file],
     });
   } finally {

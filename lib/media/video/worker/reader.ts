@@ -41,8 +41,8 @@ function limitsOf({ engines, device }: VideoWorkerData) {
   const slotBytes = kind === 'cuda' ? Math.min(memoryBytes / 16, 2 ** 31) : 256 << 20;
   // Starting a process costs more than many frames.
   if (!engines) return { decoders: Math.min(availableParallelism(), 8), leastPackets: 100, slotBytes };
-  // With two decoders for each engine, one is at work while the other starts or ends a segment.
-  const decoders = 2 * Math.max(1, ...Object.values(engines));
+  // The spare ones keep the engines at work while others start or end a segment. Each takes long to open.
+  const decoders = Math.ceil(1.5 * Math.max(1, ...Object.values(engines)));
   return { decoders, leastPackets: 24, slotBytes };
 }
 
