@@ -1,7 +1,8 @@
 // Draws throughput against chunk size, and below it the time of a small chunk.
 import { digits, type Row, sizeName } from './report.ts';
 
-const [OURS, EXPERT] = ['#0a7d3c', '#6b3fa0'];
+export const OURS = '#0a7d3c';
+const EXPERT = '#6b3fa0';
 const LINES = [
   { section: 'in', name: 'limit', label: 'pinned copies only', color: '#777', dashed: true },
   { section: 'fill', name: 'pinring bun', label: 'pinring', color: OURS },
@@ -21,8 +22,16 @@ const [LEFT, RIGHT, TOP, BOTTOM] = [56, 560, 50, 300];
 const [BARS_TOP, BAR_STEP, BAR_WIDTH] = [360, 20, 190];
 
 const rate = ({ bytes, median }: Row): number => bytes / median / 1000;
-const text = (x: number, y: number, words: string, more = ''): string =>
+export const text = (x: number, y: number, words: string, more = ''): string =>
   `<text x="${x.toFixed(1)}" y="${y.toFixed(1)}" ${more}>${words.replace(/[<>&]/g, (mark) => `&#${mark.charCodeAt(0)};`)}</text>`;
+
+export function svg(height: number, parts: string[]): string {
+  return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 ${height}" font-family="sans-serif" font-size="13" fill="#222">
+<rect width="720" height="${height}" fill="#fff"/>
+${parts.join('\n')}
+</svg>
+`;
+}
 
 /** Each column has its own scale. Nothing is drawn if no such row was measured. */
 function drawBars(rows: readonly Row[]): string[] {
@@ -80,9 +89,5 @@ export function drawChart(rows: readonly Row[], device: string): string {
   }
   const bars = drawBars(rows);
   const height = bars.length > 0 ? BARS_TOP + (BARS.length + 2) * BAR_STEP : 336;
-  return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 ${height}" font-family="sans-serif" font-size="13" fill="#222">
-<rect width="720" height="${height}" fill="#fff"/>
-${[...parts, ...bars].join('\n')}
-</svg>
-`;
+  return svg(height, [...parts, ...bars]);
 }

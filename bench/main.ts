@@ -6,6 +6,7 @@ import { commandLine, fail } from '../examples/support/cli.ts';
 import { drawChart } from './chart.ts';
 import { findRuntimes, Report } from './report.ts';
 import { SECTIONS } from './sections.ts';
+import { drawTexts } from './text/chart.ts';
 
 const { values, positionals } = commandLine(
   `
@@ -23,7 +24,8 @@ ${Object.entries(SECTIONS)
   --no-peers          pinring alone, with no target that needs a peer
   --runtime bun|node  only this runtime (default: Bun, and Node if it is 22.18 or later)
   --json              everything as JSON on standard output; the table goes to standard error
-  --chart FILE.svg    draws the sections 'in', 'fill', 'seed', 'cupy', 'loader' and 'graphs'`,
+  --chart FILE.svg    draws the sections 'in', 'fill', 'seed', 'cupy', 'loader' and 'graphs'
+  --text-chart FILE   draws the sections 'text' and 'textjs', as SVG`,
   {
     quick: { type: 'boolean' },
     seconds: { type: 'string' },
@@ -31,6 +33,7 @@ ${Object.entries(SECTIONS)
     json: { type: 'boolean' },
     runtime: { type: 'string' },
     chart: { type: 'string' },
+    'text-chart': { type: 'string' },
   },
 );
 
@@ -72,6 +75,7 @@ for (const name of positionals.length > 0 ? positionals : Object.keys(SECTIONS))
 const { effort, rows, targets, skipped } = report;
 print(`\n${targets.filter(({ met }) => met).length} of ${targets.length} targets met.`);
 if (values.chart) writeFileSync(values.chart, drawChart(rows, hardware.device));
+if (values['text-chart']) writeFileSync(values['text-chart'], drawTexts(rows, device?.name ?? ''));
 const versions = Object.fromEntries(runtimes.map(({ name, version }) => [name, version]));
 if (values.json)
   console.log(JSON.stringify({ hardware, runtimes: versions, effort, rows, targets, skipped, failures }));

@@ -99,10 +99,14 @@ export interface Throughput {
   legUs: Record<string, number>;
 }
 
+const WARM_CHUNKS = 20_000;
+
 const replayedChunks = ({ chunks, replayed }: Stats): number => chunks * replayed;
 
 export async function throughput({ work, settings, seconds, samples }: Case): Promise<Throughput> {
   const rig = await Rig.open(work, settings);
+  // A body's graphs are built over its first ten thousand chunks or so.
+  if (work.body && settings?.graphs !== false) await rig.run(WARM_CHUNKS);
   const count = await rig.countFor(seconds);
   const warm = rig.pipe.stats();
   const usPerChunk: number[] = [];

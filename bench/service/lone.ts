@@ -1,10 +1,10 @@
 // Where a lone call's time goes: in the service, and in a bare pipeline around the same model.
 import { readdirSync, readFileSync } from 'node:fs';
 import { pipeline, type Service } from 'pinring';
-import { percentile } from '../probes/timing.ts';
-import { type Case, check } from './load.ts';
+import { percentile, watchLoop } from '../probes/timing.ts';
+import { type Case, check, type Timing } from './load.ts';
 
-const CALLS = 500;
+const CALLS = 1000;
 
 const us = (ms: number): string => (ms * 1000).toFixed(0);
 
@@ -40,26 +40,33 @@ async function timeCalls(call: (at: number) => Promise<void>, child: number | nu
     const each = (count - (before.get(thread) ?? 0)) / CALLS;
     return each < 0.1 ? [] : `${thread.replace(/^\d+\//, '')} ${each.toFixed(1)}`;
   });
+  const meanMs = times.reduce((sum, it) => sum + it) / CALLS;
   const spread = [0.1, 0.5, 0.9, 0.99].map((share) => us(percentile(times, share))).join('/');
   return {
-    meanMs: times.reduce((sum, it) => sum + it) / CALLS,
-    note: `p10/50/90/99 ${spread} us; sleeps a call: ${sleepers.join(', ') || 'none'}`,
+    us: times.map((ms) => ms * 1000),
+    meanMs,
+    note: `mean ${us(meanMs)}, p10/50/90/99 ${spread} us; sleeps a call: ${sleepers.join(', ') || 'none'}`,
   };
 }
 
-export async function inService(served: Service, cases: Case[]): Promise<string> {
-  const before = served.stats();
-  const { meanMs, note } = await timeCalls(async (at) => {
+export async function inService(served: Service, cases: Case[]): Promise<Timing> {
+  async function call(at: number): Promise<void> {
     const each = cases[at % cases.length];
     check(each, await served.run(each.inputs));
-  }, before.pid);
+  }
+  await timeCalls(call, null);
+  const before = served.stats();
+  const stopWatching = watchLoop();
+  const { meanMs, note, us: times } = await timeCalls(call, before.pid);
+  const delayMs = stopWatching();
   const after = served.stats();
   const [queued, running] = (['waitingMs', 'runningMs'] as const).map((it) => (after[it].sum - before[it].sum) / CALLS);
-  return `queue ${us(queued)}, engine ${us(running)}, call and answer ${us(meanMs - queued - running)} us; ${note}`;
+  const parts = `queue ${us(queued)}, engine ${us(running)}, call and answer ${us(meanMs - queued - running)} us`;
+  return { us: times, delayMs, note: `${parts}; ${note}` };
 }
 
 /** What the engine's time cannot go below. The device's legs come from a second pass, since timing them slows a run. */
-export async function inPipeline(path: string, cases: Case[]): Promise<{ us: number[]; note: string }> {
+export async function inPipeline(path: string, cases: Case[]): Promise<Timing> {
   async function pass(timeLegs: boolean) {
     const options = {
       params: { path, maxItems: 256 },
@@ -81,8 +88,8 @@ export async function inPipeline(path: string, cases: Case[]): Promise<{ us: num
     await timeCalls(call, null);
     return { ...(await timeCalls(call, null)), ...pipe.stats() };
   }
-  const { meanMs, note } = await pass(false);
+  const { us: times, note } = await pass(false);
   const { legMs, chunks } = await pass(true);
   const legs = (['copyIn', 'kernel', 'copyOut'] as const).map((leg) => `${leg} ${us(legMs[leg] / chunks)}`);
-  return { us: [meanMs * 1000], note: `${legs.join(', ')} us; ${note}` };
+  return { us: times, note: `${legs.join(', ')} us; ${note}` };
 }

@@ -29,7 +29,7 @@ async function open(options?: ServiceOptions): Promise<Service & { opened: strin
 
 async function under(served: Service & { opened: string }, cases: Case[], count: number): Promise<Timing> {
   const timing = await sampled(served, effort, callers(served, cases, count));
-  return { ...timing, note: timing.note + (count === 1 ? `; ${await inService(served, cases)}` : served.opened) };
+  return { ...timing, note: timing.note + served.opened };
 }
 
 /** With PyTorch's own answers. */
@@ -74,14 +74,14 @@ async function encoder() {
   }
   const bare = await inPipeline(path, cases);
   await using served = await open();
-  const here = { busy: await under(served, cases, CALLERS), lone: await under(served, cases, 1) };
+  const here = { busy: await under(served, cases, CALLERS), lone: await inService(served, cases) };
   return { alone: timings, bare, here, map: await besideMap(served, cases) };
 }
 
 async function isolated() {
   const cases = encoderCases();
   await using child = await open({ isolate: true });
-  return { busy: await under(child, cases, CALLERS), lone: await under(child, cases, 1) };
+  return { busy: await under(child, cases, CALLERS), lone: await inService(child, cases) };
 }
 
 async function padded() {
