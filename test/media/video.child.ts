@@ -46,7 +46,6 @@ if (mode === 'terminate' && isMainThread) {
       .next()
       .catch((error) => error.code);
   }
-  await steps.next();
   await steps.return();
   word.fill(1);
   await parked.synchronize();
