@@ -12,8 +12,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t kMaxMoveBytes = 128 << 10;
 // A graph keeps its own copy of each launch's arguments.
 constexpr std::size_t kMaxArgumentBytes = 4096;
-// Each branch adds over a microsecond to the graph's launch.
-constexpr std::size_t kNodesForBranch = 4, kMaxBranches = 8;
+// Each branch adds over a microsecond to the graph's launch, and more than four gain nothing on the device.
+constexpr std::size_t kNodesForBranch = 4, kMaxBranches = 4;
 // An idle device could have started while the job's commands were being gathered. These estimate what a graph saves. If
 // several bursts in a row take longer than that to gather, gathering pauses.
 constexpr auto kSavedByGraph = 20us, kSavedByNode = 5us;
