@@ -56,10 +56,7 @@ describe.skipIf(isSkipped)('against sentence-transformers', () => {
         const worst = `${least.toFixed(7)} for text ${cosines.indexOf(least)}, and then ${next.toFixed(7)}`;
         console.log(`${model}: the least cosine of ${vectors.length} is ${worst}`);
         expect([vectors.length, all.length]).toEqual([texts.length, everyText.length * embed.dimensions]);
-        // XLM-R's raw checkpoint magnifies rounding on one text, which spells special tokens. In float16 that misses 0.9999.
-        const hasOutlier = onGpu && model.endsWith('xlm-roberta-base');
-        expect(least).toBeGreaterThan(0.999);
-        expect(hasOutlier ? next : least).toBeGreaterThan(onGpu ? 0.9999 : 0.99999);
+        expect(least).toBeGreaterThan(onGpu ? 0.9999 : 0.99999);
         expect(Math.max(...vectors.map((vector, at) => Math.abs(norm(vector) / norm(right(at)) - 1)))).toBeLessThan(
           0.01,
         );
