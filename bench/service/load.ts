@@ -2,6 +2,9 @@
 import { array, type HostTensor, type Model, type Service, synchronize } from 'pinring';
 import { watchLoop } from '../probes/timing.ts';
 
+/** The runtime compiles a call's path over its first ten thousand calls or so. */
+const WARM_MS = 600;
+
 export interface Effort {
   seconds: number;
   samples: number;
@@ -89,7 +92,7 @@ export async function sampled(
     const { runs, meanBatch } = served.stats();
     return { at: performance.now(), runs, rows: runs * meanBatch };
   }
-  const first = await afterRun(seconds * 1000);
+  const first = await afterRun(Math.max(seconds * 1000, WARM_MS));
   const stopWatching = watchLoop();
   const us: number[] = [];
   let last = first;

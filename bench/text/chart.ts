@@ -8,7 +8,7 @@ const BARS = [
   { name: /^MiniLM, sentence-transformers$/, label: 'sentence-transformers', color: OTHERS },
   { name: /^MiniLM, 1,000 callers/, label: 'pinring, 1,000 callers', color: OURS },
   { name: /^MiniLM, embed\.map/, label: 'pinring, embed.map', color: OURS },
-  { name: /^MiniLM, PyTorch/, label: 'tuned PyTorch, given the tokens', color: OTHERS },
+  { name: /^MiniLM, PyTorch/, label: 'tuned PyTorch, on tokens', color: OTHERS },
 ];
 const [LEFT, WIDTH, TOP, STEP] = [220, 420, 58, 26];
 

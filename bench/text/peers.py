@@ -1,7 +1,7 @@
-"""The peers of the text benchmark: peers.py MODEL FOLDER [BASE]. Prints JSON, with microseconds for each text.
+"""The peers of the text benchmark: peers.py MODEL FOLDER [BASE]. Prints a JSON list, with microseconds for each text.
 
-FOLDER has texts.json, whose first text is a short one. With BASE, it first saves there a BERT of base size, with random
-weights and MODEL's tokenizer, and measures that.
+FOLDER has texts.json, whose first text is a short one. With BASE, it saves there a BERT of base size, with random
+weights and MODEL's tokenizer, and measures that too.
 """
 import json
 import sys
@@ -78,13 +78,7 @@ def best(work_for, sizes, count):
     return {"us": timed(work_for(size), count), "note": f"batches of {size}"}
 
 
-def main(name, folder, base=None):
-    if base:
-        if not Path(base, "model.safetensors").exists():
-            torch.manual_seed(0)
-            AutoTokenizer.from_pretrained(name).save_pretrained(base)
-            BertModel(BertConfig()).save_pretrained(base)
-        name = base
+def measure(name, folder):
     short, *texts = json.loads(Path(folder, "texts.json").read_text())
     model = SentenceTransformer(name, device="cuda")
     expected = model.encode(texts[:CHECKED], convert_to_tensor=True)
@@ -101,14 +95,21 @@ def main(name, folder, base=None):
     def from_strings(size):
         return lambda: model.encode(texts[: TIMED // 4], batch_size=size)
 
-    figures = {
+    return {
         "expected": expected.tolist(),
         "tokens": sum(map(len, rows)) / len(rows),
         "unpadded": best(from_tokens, [256, 512, 1024, 2048], TIMED),
         "strings": best(from_strings, [128, 256, 512], TIMED // 4),
         "single": {"us": timed(lambda: model.encode(short), 1, 100), "note": ""},
     }
-    print(json.dumps(figures))
+
+
+def main(name, folder, base=None):
+    if base and not Path(base, "model.safetensors").exists():
+        torch.manual_seed(0)
+        AutoTokenizer.from_pretrained(name).save_pretrained(base)
+        BertModel(BertConfig()).save_pretrained(base)
+    print(json.dumps([measure(each, folder) for each in (name, base) if each]))
 
 
 with torch.inference_mode():

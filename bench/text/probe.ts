@@ -20,39 +20,33 @@ const [side, source, folder, count] = process.argv.slice(2);
 const [short, ...all]: string[] = JSON.parse(readFileSync(join(folder, 'texts.json'), 'utf8'));
 const texts = all.slice(0, Number(count));
 const quarter = Math.floor(texts.length / 4);
-/** The first quarter again and again warms up, so that each sample is a quarter that no cache has seen. */
 const LAPS = texts.length > 10_000 ? 6 : 1;
-const stream = [
-  ...Array.from({ length: LAPS }, () => texts.slice(0, quarter)).flat(),
-  ...texts.slice(quarter, 4 * quarter),
-];
 
-/** `work` calls its argument for each vector of the stream. */
-async function time(embed: Embedder, work: (got: (vector: Float32Array, at: number) => void) => Promise<unknown>) {
-  const marks: number[] = [];
+type Got = (vector: Float32Array, at: number) => void;
+
+/**
+ * `work` calls `got` for each vector of its list. The first quarter warms up, and the rest, which no cache has seen, is
+ * timed in one piece. A part of it would not do: a map reads so far ahead that a part can be done before it is timed.
+ */
+async function time(embed: Embedder, work: (list: string[], got: Got) => Promise<unknown>): Promise<Timing> {
   const vectors: number[][] = [];
-  let done = 0;
-  let stopWatching = (): number => Number.NaN;
-  await work((vector, at) => {
+  await work(Array.from({ length: LAPS }, () => texts.slice(0, quarter)).flat(), (vector, at) => {
     if (at < CHECKED) vectors[at] = [...vector];
-    if (++done === quarter) stopWatching = watchLoop();
-    if (done % quarter === 0 && done >= LAPS * quarter) marks.push(performance.now());
   });
-  const us = marks.slice(1).map((mark, at) => ((mark - marks[at]) * 1000) / quarter);
+  const [rest, stopWatching, start] = [texts.slice(quarter), watchLoop(), performance.now()];
+  let done = 0;
+  await work(rest, () => done++);
+  const us = [((performance.now() - start) * 1000) / done];
   const { meanBatch, padding } = embed.stats();
-  return {
-    us,
-    vectors,
-    delayMs: stopWatching(),
-    note: `runs of ${Math.round(meanBatch)}, ${(100 * padding).toFixed(1)}% padding`,
-  };
+  const note = `runs of ${Math.round(meanBatch)}, ${(100 * padding).toFixed(1)}% padding`;
+  return { us, vectors, delayMs: stopWatching(), note };
 }
 
 async function map(): Promise<Timing[]> {
   await using embed = await embedder(source);
-  const timing = await time(embed, async (got) => {
+  const timing = await time(embed, async (list, got) => {
     let at = 0;
-    for await (const vector of embed.map(stream)) got(vector, at++);
+    for await (const vector of embed.map(list)) got(vector, at++);
   });
   return [timing];
 }
@@ -70,10 +64,10 @@ async function oneAtATime(embed: (text: string) => Promise<unknown>, calls: numb
 /** 1,000 callers, and then one. */
 async function callers(): Promise<Timing[]> {
   await using embed = await embedder(source);
-  const busy = await time(embed, (got) => {
+  const busy = await time(embed, (list, got) => {
     let next = 0;
     const caller = async (): Promise<void> => {
-      for (let at = next++; at < stream.length; at = next++) got(await embed(stream[at]), at);
+      for (let at = next++; at < list.length; at = next++) got(await embed(list[at]), at);
     };
     return Promise.all(Array.from({ length: 1000 }, caller));
   });

@@ -39,11 +39,15 @@ function add(report: Report, name: string, { us, note, vectors }: Timing, expect
   return report.add(name, 0, us, `${Math.round(1e6 / median(us))} a second${note && `; ${note}`}`);
 }
 
-async function runPeers(report: Report, name: string, ...base: string[]): Promise<Peers & { us: number[] }> {
-  const args = ['-B', fileURLToPath(new URL('./peers.py', import.meta.url)), MINILM, FOLDER, ...base];
-  const peers: Peers = JSON.parse(
-    (await promisify(execFile)('python3', args, { timeout: 600_000, maxBuffer: 1 << 24 })).stdout,
-  );
+/** For MiniLM and, unless the run is quick, for base. One process does both, since Python is slow to start. */
+async function runPeers(report: Report): Promise<Peers[]> {
+  if (!report.peers) return [];
+  const script = fileURLToPath(new URL('./peers.py', import.meta.url));
+  const args = ['-B', script, MINILM, FOLDER, ...(report.quick ? [] : [BASE])];
+  return JSON.parse((await promisify(execFile)('python3', args, { timeout: 600_000, maxBuffer: 1 << 24 })).stdout);
+}
+
+function addPeers(report: Report, name: string, peers: Peers): Peers & { us: number[] } {
   const us = [
     add(report, `${name}, PyTorch on ${peers.tokens.toFixed(0)} ready tokens`, peers.unpadded),
     add(report, `${name}, sentence-transformers`, peers.strings),
@@ -56,7 +60,8 @@ export async function text(report: Report): Promise<void> {
   if (!Stream.current.device.startsWith('cuda')) return report.skip('text: no NVIDIA GPU');
   if (!prepare(report)) return;
   const none = { us: [Number.NaN, Number.NaN, Number.NaN], expected: undefined };
-  const small = report.peers ? await runPeers(report, 'MiniLM') : none;
+  const peers = await runPeers(report);
+  const small = peers[0] ? addPeers(report, 'MiniLM', peers[0]) : none;
   for (const runtime of report.runtimes) {
     const { name } = runtime;
     const us = add(
@@ -80,8 +85,8 @@ export async function text(report: Report): Promise<void> {
     report.target(`one short text in us, ${name}`, singleUs, 'at most', 300);
     report.ratio(`speed-up for one short text, ${name}`, small.us[2], singleUs, 'at least', 5);
   }
-  if (report.quick || !report.peers) return;
-  const base = await runPeers(report, 'Base', BASE);
+  if (!peers[1]) return;
+  const base = addPeers(report, 'Base', peers[1]);
   for (const runtime of report.runtimes) {
     const { name } = runtime;
     const us = add(
