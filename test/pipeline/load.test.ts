@@ -93,6 +93,10 @@ test('a call larger than maxQueuedBytes goes if it need not wait', async () => {
   const pipe = await open({ slots: 1, maxQueuedBytes: 10 });
   const task = { n: 1, part };
   await pipe.batcher({ maxItems: 8 })(task);
-  const [, error] = await Promise.all([pipe.submit(task), failureOf(pipe.submit(task))]);
+  const gate = latch();
+  const held = pipe.submit({ ...task, fill: 'wait', latch: gate.words });
+  const error = await failureOf(pipe.submit(task));
+  gate.open();
+  await held;
   expect([error.code, error.message]).toEqual(['QUEUE_FULL', expect.stringMatching(/raise maxQueuedBytes/)]);
 });
