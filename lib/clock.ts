@@ -4,6 +4,9 @@ import { availableParallelism } from 'node:os';
 /** With fewer cores, a thread that spins takes one from the thread that it waits for. Tests set PINRING_SPIN. */
 export const MAY_SPIN = process.env.PINRING_SPIN ? process.env.PINRING_SPIN === '1' : availableParallelism() > 2;
 
+/** A timer for longer than this would fire at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 let origin: number | undefined;
 
 /** Bun starts its clocks afresh in each worker, so each thread of a pipeline sets its own by the system's. */

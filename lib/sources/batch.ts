@@ -1,4 +1,5 @@
 import { checkFunction, checkInteger, checkOptions, describe } from '../check.ts';
+import { LONGEST_TIMER_MS } from '../clock.ts';
 import { onReturn, openSource, type SourceIterator } from '../source-iterator.ts';
 
 /** Options of {@link batches}. */
@@ -12,8 +13,6 @@ export interface BatchOptions<T> {
   /** How much of `size` an item takes. Default 1. An item larger than `size` goes alone. */
   sizeOf?: (item: T) => number;
 }
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /**
  * Gathers items into arrays, in order. A batch is given when it is full, `delayMs` after its first item, or when the

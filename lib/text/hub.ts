@@ -14,6 +14,7 @@ import { mkdir, readdir, rename, rm, symlink, writeFile } from 'node:fs/promises
 import { homedir } from 'node:os';
 import { dirname, join, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { LONGEST_TIMER_MS } from '../clock.ts';
 import { messageOf, PinringError } from '../errors.ts';
 
 export interface Source {
@@ -61,8 +62,7 @@ function readEnvironment() {
     endpoint: (env.HF_ENDPOINT || 'https://huggingface.co').replace(/\/+$/, ''),
     token: () => env.HF_TOKEN?.trim() || readIfThere(expandHome(env.HF_TOKEN_PATH || join(home, 'token'))),
     isOffline: /^(1|on|yes|true)$/i.test(env.HF_HUB_OFFLINE || env.TRANSFORMERS_OFFLINE || ''),
-    // A longer timer would fire at once.
-    silenceMs: Math.min(2 ** 31 - 1, 1000 * (Number(env.HF_HUB_DOWNLOAD_TIMEOUT) || 30)),
+    silenceMs: Math.min(LONGEST_TIMER_MS, 1000 * (Number(env.HF_HUB_DOWNLOAD_TIMEOUT) || 30)),
   };
 }
 

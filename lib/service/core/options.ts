@@ -1,5 +1,6 @@
 // The options that every service has.
 import { checkBoolean, checkInteger, show } from '../../check.ts';
+import { LONGEST_TIMER_MS } from '../../clock.ts';
 import { checkDeviceName, type DeviceName } from '../../device/devices.ts';
 import { currentDeviceName } from '../../device/scope.ts';
 
@@ -36,7 +37,6 @@ export interface ServiceMapOptions {
 export const FRONT_KEYS = ['maxQueued', 'maxQueuedBytes', 'devices', 'isolate', 'runTimeoutMs'];
 
 const MAX_DEVICES = 64;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function checkFrontOptions(options: FrontOptions): Required<FrontOptions> {
   const { maxQueued = 65_536, maxQueuedBytes = 1 << 30, isolate = false, runTimeoutMs = Infinity } = options;
@@ -53,6 +53,6 @@ export function checkFrontOptions(options: FrontOptions): Required<FrontOptions>
     maxQueuedBytes: limit('maxQueuedBytes', maxQueuedBytes, 0),
     devices: Array.from(devices, (name, at) => checkDeviceName(name, `devices[${at}]`)),
     isolate,
-    runTimeoutMs: limit('runTimeoutMs', runTimeoutMs, 1, MAX_TIMER_MS),
+    runTimeoutMs: limit('runTimeoutMs', runTimeoutMs, 1, LONGEST_TIMER_MS),
   };
 }

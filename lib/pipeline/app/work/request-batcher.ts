@@ -1,5 +1,6 @@
 // pipe.batcher(): gathers single items into batches, and chooses when each goes. For the application's thread.
 import { checkFunction, checkInteger, checkOptions, checkSignal } from '../../../check.ts';
+import { LONGEST_TIMER_MS } from '../../../clock.ts';
 import { LinkedList } from '../../../linked-list.ts';
 import type { BatcherOptions } from '../../pipeline-types.ts';
 import type { Waiter } from '../slots/slot-table.ts';
@@ -11,7 +12,6 @@ import { taskBytes } from './task-bytes.ts';
 import { ItemCopier } from './task-copy.ts';
 import type { Work } from './work.ts';
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const KEYS = ['maxItems', 'size', 'sizeOf', 'delayMs'];
 const CALL_KEYS = ['signal'];
 
