@@ -8,7 +8,7 @@ import OpenAI from 'openai';
 import { embedder, reranker } from 'pinring/text';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { canRunModels, onnx } from '../models/support.ts';
-import { failureOf, root, scratchFolder } from '../support/index.ts';
+import { failureOf, onGpu, root, scratchFolder } from '../support/index.ts';
 import { python, pythonHas } from '../text/reference.ts';
 import { cosine, norm, sentence } from '../text/support.ts';
 import { rowsOf, start, writeModels } from './support.ts';
@@ -169,7 +169,7 @@ describe.skipIf(!canRunModels)('pinring serve', () => {
       server.ask('/v2/models/lookup/infer', { inputs: [{ name: 'ids', datatype: 'INT32', shape: [1], data: [id] }] });
     const replies = await Promise.all([1, 424_242, 3].map(lookUp));
     expect(replies.map(({ status, json }) => json.outputs?.[0].data[0] ?? status)).toEqual([101, 400, 103]);
-    expect(replies[1].text).toContain('Non-zero status code');
+    expect(replies[1].text).toContain(onGpu ? 'cannot be reshaped' : 'out of data bounds');
     expect(replies[1].text + server.stderr()).not.toContain('424242');
   });
 
