@@ -1,11 +1,11 @@
 // Loads a text model onto the consumer's device, and queues its runs.
 import { array, type DeviceArray, type Model, type ModelOptions, model, type Tensor } from 'pinring';
+import { OnnxWriter } from '../models/onnx-writer.ts';
 import type { Fields } from './fields.ts';
 import type { Bert } from './files/architecture.ts';
 import { unsupported } from './files/settings.ts';
 import { writeBert } from './graph/bert.ts';
 import { writePooling, writeSteps } from './graph/head.ts';
-import { OnnxWriter } from './graph/onnx-writer.ts';
 import { Safetensors } from './graph/safetensors.ts';
 import { MAX_TEXTS, type Plan, type Shape } from './plan.ts';
 import { SMALL_TOKENS } from './shapes.ts';

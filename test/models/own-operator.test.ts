@@ -1,7 +1,7 @@
 // pinring.Linear, which text models use in float16. It exists only on a GPU.
 import { array, cast, float16, model } from 'pinring';
 import { describe, expect, test } from 'vitest';
-import { OnnxWriter } from '../../lib/text/graph/onnx-writer.ts';
+import { OnnxWriter } from '../../lib/models/onnx-writer.ts';
 import { onGpu } from '../support/index.ts';
 import { canRunModels } from './support.ts';
 

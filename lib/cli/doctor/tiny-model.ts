@@ -1,23 +1,15 @@
 // Runs a model whose two operators need cuDNN and cuBLAS on a GPU.
 import { array } from '../../device/array.ts';
 import { model } from '../../models/model.ts';
+import { OnnxWriter } from '../../models/onnx-writer.ts';
 
-/** One of protobuf's length-delimited fields, of under 128 bytes. */
-function field(number: number, ...parts: (string | number[])[]): number[] {
-  const bytes = parts.flatMap((part) => [...Buffer.from(part)]);
-  return [number * 8 + 2, bytes.length, ...bytes];
-}
-const integer = (number: number, value: number): number[] => [number * 8, value];
+const SHAPE = [1, 1, 2, 2];
 
-// The numbers are those of onnx.proto.
 function tinyModel(): Uint8Array {
-  const node = (operator: string, a: string, b: string, output: string): number[] =>
-    field(1, field(1, a), field(1, b), field(2, output), field(4, operator));
-  const floats = field(1, integer(1, 1), field(2, ...[1, 1, 2, 2].map((size) => field(1, integer(1, size)))));
-  const port = (side: number, name: string): number[] => field(side, field(1, name), field(2, floats));
-  const nodes = [node('Conv', 'x', 'x', 'c'), node('MatMul', 'x', 'x', 'm'), node('Add', 'c', 'm', 'y')];
-  const graph = field(7, ...nodes, field(2, 'g'), port(11, 'x'), port(12, 'y'));
-  return new Uint8Array([...integer(1, 8), ...field(8, integer(2, 13)), ...graph]);
+  const graph = new OnnxWriter();
+  const x = graph.input('x', 'float32', SHAPE);
+  const sum = graph.node('Add', [graph.node('Conv', [x, x]), graph.node('MatMul', [x, x])]);
+  return graph.finish(sum, 'y', 'float32', SHAPE);
 }
 
 export async function runTinyModel(): Promise<boolean> {

@@ -1,8 +1,9 @@
 // Writes a BERT's encoder out of ONNX Runtime's fused operators. Its texts lie end to end, with no padding between.
 // ONNX Runtime works out at load whatever depends on weights alone, such as the casts to float16.
+
+import type { OnnxWriter, TensorType } from '../../models/onnx-writer.ts';
 import type { Activation, Bert } from '../files/architecture.ts';
 import type { Description } from '../files/description.ts';
-import type { OnnxWriter, TensorType } from './onnx-writer.ts';
 import type { Safetensors } from './safetensors.ts';
 
 const BERT_NAMES = {

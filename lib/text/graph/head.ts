@@ -1,7 +1,8 @@
 // Writes what follows an encoder: pooling each text's tokens into one vector, and the steps after that, in float32.
+
+import type { OnnxWriter, TensorType } from '../../models/onnx-writer.ts';
 import type { Description } from '../files/description.ts';
 import type { Step } from '../files/modules.ts';
-import type { OnnxWriter, TensorType } from './onnx-writer.ts';
 import { Safetensors } from './safetensors.ts';
 
 const OPERATORS = { tanh: 'Tanh', sigmoid: 'Sigmoid', relu: 'Relu', gelu: 'ort.Gelu', gelu_new: 'ort.FastGelu' };

@@ -2,7 +2,7 @@
 import { closeSync, openSync, readSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { PinringError } from '../../errors.ts';
-import type { TensorType, Weight } from './onnx-writer.ts';
+import type { TensorType, Weight } from '../../models/onnx-writer.ts';
 
 interface Entry {
   dtype: string;
