@@ -83,6 +83,8 @@ let [tasks, results, wrong, taskSum] = [0, 0, 0, 0n];
 let partialSum = 0;
 
 function sample(): void {
+  // Bun can let old garbage pile up for minutes before it collects it, which would pass for a leak.
+  (globalThis as { Bun?: { gc(fully: boolean): void } }).Bun?.gc(true);
   const { allocatedBytes: deviceBytes, registeredBytes: pinnedBytes } = inspector.inspectReport();
   const residentBytes = process.memoryUsage.rss();
   samples.push({ seconds: Math.round(elapsed()), chunks: results, residentBytes, deviceBytes, pinnedBytes });
