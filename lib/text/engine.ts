@@ -17,7 +17,7 @@ export interface Params extends Description {
   truncate: boolean;
 }
 
-/** A model with fewer weights than this in its layers needs larger runs, and more producers to fill them. */
+/** A model with fewer weights than this in its layers needs more producers to fill its runs. */
 const SMALL_MODEL_WEIGHTS = 30e6;
 /** Below this many items, a task goes to its producer as it is. */
 const FEW_ITEMS = 8;
@@ -26,8 +26,7 @@ const isSmall = ({ bert, width }: Description): boolean =>
   bert !== undefined && 12 * width * width * bert.layers < SMALL_MODEL_WEIGHTS;
 
 // Larger tasks would gain a GPU little, and make later calls wait. On the CPU, attention costs the square of a run's tokens.
-const taskTokensFor = (model: Description, onGpu: boolean): number =>
-  !onGpu ? 384 : isSmall(model) ? 32_768 : model.bert ? 24_576 : 8192;
+const taskTokensFor = (model: Description, onGpu: boolean): number => (!onGpu ? 384 : model.bert ? 32_768 : 8192);
 
 async function planFor(params: Params, { devices }: EngineContext<Plan>): Promise<Plan> {
   const kinds = new Set(await Promise.all(devices.map(async (name) => (await findDeviceLater(name)).kind)));
@@ -43,7 +42,7 @@ async function planFor(params: Params, { devices }: EngineContext<Plan>): Promis
 }
 
 function countProducers(plan: Plan, devices: number): number {
-  const wanted = plan.onGpu ? devices * (isSmall(plan) ? 8 : 2) : 1;
+  const wanted = plan.onGpu ? devices * (isSmall(plan) ? 8 : 4) : 1;
   return Math.max(1, Math.min(wanted, availableParallelism() - 2 - devices));
 }
 

@@ -3,6 +3,8 @@ import type { Plan, Shape } from './plan.ts';
 
 /** A run of up to this many tokens takes about as long as the shortest. It is also the step between larger ones. */
 export const SMALL_TOKENS = 512;
+/** Past this the step doubles, since recording the graph of a shape takes as long as several of its runs. */
+const LARGE_TOKENS = 20_480;
 /** The attention kernels work on blocks of this many tokens, so a lower bound on a text's length gains nothing. */
 const BLOCK_TOKENS = 128;
 
@@ -12,7 +14,9 @@ const toPower = (size: number): number => 2 ** Math.ceil(Math.log2(size));
 const toHalfPower = (size: number): number => toMultiple(size, Math.max(1, toPower(size) / 4));
 
 export const roundTokens = (tokens: number): number =>
-  tokens <= SMALL_TOKENS ? toPower(Math.max(16, tokens)) : toMultiple(tokens, SMALL_TOKENS);
+  tokens <= SMALL_TOKENS
+    ? toPower(Math.max(16, tokens))
+    : toMultiple(tokens, tokens > LARGE_TOKENS ? 2 * SMALL_TOKENS : SMALL_TOKENS);
 
 /** For texts that lie end to end. The tokens that round the run up form texts of their own. */
 export function packedShape({ onGpu, maxTokens }: Plan, used: Shape): Shape {

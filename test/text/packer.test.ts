@@ -47,7 +47,7 @@ test.each([true, false])("a GPU's packings are consistent and fit their fields (
   let mostTexts = 0;
   for (let round = 0; round < 60; round++) {
     const maxTokens = oneOf(9, 64, 128, 200, 384, 512, 514, 8192, 50_000);
-    const runTokens = roundTokens(Math.max(1.25 * (isBert ? oneOf(24_576, 32_768) : 8192), maxTokens));
+    const runTokens = roundTokens(Math.max(1.25 * (isBert ? 32_768 : 8192), maxTokens));
     const bert = isBert ? { positions: maxTokens, tokenTypes: 2 } : undefined;
     const plan = { onGpu: true, bert, maxTokens, runTokens, vocabulary: 1000, pooling: 'mean', poolsPrompt: true };
     const most = Math.min(maxTokens, oneOf(1, 4, 30, 128, 129, 513, Infinity));
